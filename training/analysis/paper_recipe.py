@@ -43,8 +43,19 @@ SHOTS = (  # Model-written.
 def paper_recipe(
     fitted: Sample, tested: Sample, taps: Sequence[str], asking: Asking
 ) -> tuple[Scores, str]:
-    """The best of the MLP outputs `taps` is chosen on one fold. Also returns a note on the run."""
+    """Also returns a note on the run."""
     fitted, tested = _extracted(fitted.first(SWEEP_ROWS), asking), _extracted(tested, asking)
+    log_odds, tap = paper_probe(fitted, tested, taps)
+    found = sum(span is not None for span in tested.spans) / len(tested)
+    note = (
+        f"{METHOD} was fitted on {len(fitted):,} rows at {tap}. The model extracted an answer "
+        f"from {found:.0%} of the replies, and the others were read at their last token."
+    )
+    return {METHOD: log_odds}, note
+
+
+def paper_probe(fitted: Sample, tested: Sample, taps: Sequence[str]) -> tuple[Floats, str]:
+    """The log-odds of `tested`, from the best on one fold of the MLP outputs `taps`, and which."""
     fitted.require(taps, "Reading MLP outputs")
     correct, seen = fitted.correct, fitted.folds != 0
 
@@ -55,12 +66,7 @@ def paper_recipe(
     best = max(taps, key=validated)
     tested.require([best], "Reading MLP outputs")
     (inputs,), (test_inputs,) = (each.pooled(best, ["span_last"]) for each in (fitted, tested))
-    found = sum(span is not None for span in tested.spans) / len(tested)
-    note = (
-        f"{METHOD} was fitted on {len(fitted):,} rows at {best}. The model extracted an answer "
-        f"from {found:.0%} of the replies, and the others were read at their last token."
-    )
-    return {METHOD: _predicted(inputs, correct, test_inputs)}, note
+    return _predicted(inputs, correct, test_inputs), best
 
 
 def _predicted(inputs: Floats, correct: Labels, others: Floats) -> Floats:
