@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMMA := ,
+SIZES ?= 135M 360M 1.7B
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # Most installed modules are never imported, so each is compiled at its first use, and kept.
@@ -26,15 +26,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# $(call bundle,SIZE,QUESTIONS,LAYERS). The report quotes the data, so it is not kept.
-bundle = $(BIN)/misgiving train --model HuggingFaceTB/SmolLM2-$1-Instruct --report quick \
-	--data "$(DATA)/triviaqa.train.jsonl" --limit $2 --layers $3 \
-	--test-data "$(DATA)/triviaqa.test.jsonl" --test-limit 1000 \
-	--out probes/bundled/SmolLM2-$1-Instruct && rm probes/bundled/SmolLM2-$1-Instruct/report.html
-
 probes: .venv/.run
-	$(call bundle,360M,4000,14$(COMMA)18$(COMMA)22)
-	$(call bundle,1.7B,2000,11$(COMMA)14$(COMMA)17)
+	PATH="$(BIN):$$PATH" probes/bundled/rebuild.sh "$(DATA)" $(SIZES)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

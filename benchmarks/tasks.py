@@ -42,7 +42,7 @@ class Tasks:
 
 
 SKILLS = {
-    "facts": Tasks(["triviaqa"], 4000, 500, ["nq_open", "hotpotqa", "movies"]),
+    "facts": Tasks(["triviaqa"], 4000, 300, ["nq_open", "hotpotqa", "movies"]),
     "reading": Tasks(["nq_context", "hotpotqa_context"], 400, 150),
     "math": Tasks(["math"], 500, 150, max_tokens=256),
     "coreference": Tasks(["winobias"], 500, 200),
