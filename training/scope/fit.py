@@ -46,12 +46,22 @@ def fit_router(
     labels = np.arange(len(inputs)) < len(inside)
     fitted = cross_fit(inputs, labels, splits.folds([group for group, _ in inside + outside]), C)
 
-    threshold = min(float(np.quantile(fitted.held_out[labels], 1 - KEPT_SHARE, method="lower")), 0)
+    threshold = threshold_for(fitted.held_out[labels])
     scope = Linear(fitted.mean.weight, fitted.mean.bias - threshold)
     deviation = inputs[labels].std(axis=0)
     deviation = np.maximum(deviation, 0.01 * deviation.mean() + 1e-9)
     router = Router(tap, PROMPT_CAPTURES, scope, inputs[labels].mean(axis=0), deviation)
     return router, float(np.mean(fitted.held_out[~labels] < threshold))
+
+
+def threshold_for(own: Floats) -> float:
+    """From the held-out log-odds of a skill's own prompts.
+
+    Where even the least typical stand clear of zero, half of that gap is shut too: what falls in it
+    only resembles the skill's prompts, and its head has never seen the like.
+    """
+    least = float(np.quantile(own, 1 - KEPT_SHARE, method="lower"))
+    return min(least, least / 2)
 
 
 def _contrast(skill: str) -> list[str]:

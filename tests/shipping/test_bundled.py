@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+from app.detector import Detector
+from probes import folder
+
+BUNDLED = Path(__file__).parents[2] / "probes" / "bundled"
+
+
+def bundled(size):
+    return folder.load(BUNDLED / f"SmolLM2-{size}-Instruct")
+
+
+@pytest.mark.parametrize("size", ["135M", "360M", "1.7B"])
+def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
+    lines = (BUNDLED / "README.md").read_text().splitlines()
+    for name, skill in bundled(size).skills.items():
+        figures = skill.card.metrics
+        assert figures["auc"] >= 0.65
+        assert figures["auc"] > figures["lowest_logprob_auc"]
+        assert skill.router
+        rows = sum(source.rows for source in skill.card.data)
+        assert any(line.startswith(f"| {size} | `{name}` | {rows:,} |") for line in lines)
+
+
+def test_the_default_model_can_keep_errors_under_a_fifth():
+    assert 0.5 < Detector(bundled("1.7B")).threshold(0.2, "facts", "greedy") < 1
+
+
+def test_the_360m_probe_predicts_error_types_and_discounts_the_best_of_eight():
+    card = bundled("360M").skills["facts"].card
+    assert {"consistently_correct", "many_answers"} < set(card.heads)
+    assert card.calibration("best_of_8").intercept < card.calibration("greedy").intercept
