@@ -8,7 +8,7 @@ import time
 
 import httpx
 
-from benchmarks.servers import MISGIVING, started
+from benchmarks.servers import serving
 from training.data.sources import load
 
 
@@ -30,10 +30,7 @@ def main() -> None:
     parser.add_argument("--candidates", type=int, default=8)
     asked, flags = parser.parse_known_args()
     totals = dict.fromkeys((None, asked.candidates), 0.0)
-    with (
-        started([*MISGIVING, "--no-drafting", *flags]) as url,
-        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
-    ):
+    with serving("--no-drafting", *flags) as http:
         seconds(http, "Hello!", None)
         for number, row in enumerate(load(asked.questions, limit=asked.limit).rows):
             # Whichever goes second finds the prompt in the cache, so they take turns at that too.

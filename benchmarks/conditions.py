@@ -16,7 +16,7 @@ from typing import Any
 import httpx
 
 from app.refusal import opens_by_declining
-from benchmarks.servers import MISGIVING, started
+from benchmarks.servers import serving
 from training import metrics
 from training.conversation import conversation
 from training.data.sources import load
@@ -94,11 +94,7 @@ def main() -> None:
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:-1])
     asked, flags = parser.parse_known_args()
     rows = load(asked.questions, limit=asked.limit).rows
-    with (
-        started([*MISGIVING, *flags]) as url,
-        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
-        ThreadPoolExecutor(CLIENTS) as pool,
-    ):
+    with serving(*flags) as http, ThreadPoolExecutor(CLIENTS) as pool:
         for name in asked.ways:
             replies = list(pool.map(partial(ask, http, WAYS[name], rows), rows))
             print(f"{name}, {len(rows)} questions: {figures(replies)}", flush=True)

@@ -14,9 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
-
-from benchmarks.servers import MISGIVING, started
+from benchmarks.servers import serving
 from training.data.sources import load
 from training.grading.grader import is_correct
 from training.row import Row
@@ -26,8 +24,7 @@ CLIENTS = 48
 
 def record(model: str, rows: list[Row], path: Path) -> None:
     with (
-        started([*MISGIVING, "--model", model, "--no-probe", "--record", str(path)]) as url,
-        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
+        serving("--model", model, "--no-probe", "--record", str(path)) as http,
         ThreadPoolExecutor(CLIENTS) as pool,
     ):
 

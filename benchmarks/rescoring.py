@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 import numpy as np
 
-from benchmarks.servers import MISGIVING, started
+from benchmarks.servers import serving
 from training.data.sources import load
 
 CLIENTS = 16
@@ -33,11 +33,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=200)
     asked, flags = parser.parse_known_args()
     questions = [row.question for row in load(asked.questions, limit=asked.limit).rows]
-    with (
-        started([*MISGIVING, *flags]) as url,
-        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
-        ThreadPoolExecutor(CLIENTS) as pool,
-    ):
+    with serving(*flags) as http, ThreadPoolExecutor(CLIENTS) as pool:
         pairs = [pair for pair in pool.map(partial(verdicts, http), questions) if pair]
     same = sum(first["answer"] == again["answer"] for first, again in pairs)
     gaps = [abs(first["probability"] - (again["probability"] or 0)) for first, again in pairs]

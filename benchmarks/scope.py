@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.servers import MISGIVING, started
+from benchmarks.servers import serving
 
 SYSTEM = {"role": "system", "content": "You are Orin, the help desk of a public library."}
 
@@ -24,11 +24,7 @@ def is_scored(http: httpx.Client, before: list[dict[str, str]], prompt: str) -> 
 
 def main() -> None:
     kinds = tomllib.loads(Path(__file__).with_name("scope_prompts.toml").read_text())
-    with (
-        started([*MISGIVING, *sys.argv[1:]]) as url,
-        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
-        ThreadPoolExecutor(32) as pool,
-    ):
+    with serving(*sys.argv[1:]) as http, ThreadPoolExecutor(32) as pool:
         for kind, prompts in kinds.items():
             bare, under = (
                 sum(pool.map(partial(is_scored, http, before), prompts))

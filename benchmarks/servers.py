@@ -35,6 +35,16 @@ def started(command: Sequence[str]) -> Iterator[str]:
             server.terminate()
 
 
+@contextmanager
+def serving(*flags: str) -> Iterator[httpx.Client]:
+    """A client of `misgiving serve` with these flags."""
+    with (
+        started([*MISGIVING, *flags]) as url,
+        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
+    ):
+        yield http
+
+
 def _healthy(url: str) -> bool:
     with suppress(httpx.TransportError):
         return httpx.get(f"{url}/health", trust_env=False).status_code == 200

@@ -18,13 +18,13 @@ from app.probe_lookup import load_detector
 from probes.probe import Probe
 from training import metrics
 from training.analysis.paper_recipe import paper_probe
+from training.analysis.study import scored_sample
 from training.collect import Collector, collecting
 from training.data.columns import Columns
 from training.data.sources import Source
 from training.evaluation import score, summarise
 from training.examples import gather, pose
 from training.grading.settings import JudgeSettings
-from training.sample import Sample
 from training.settings import Asking, Fitting
 from training.tasks import Task, load_sources
 from training.train import train
@@ -63,13 +63,14 @@ def rows_of(
     fitting = Fitting(layers=layers, router=False, certify=0)
     trained = train(collector, Task(name, sources, tests), asking, fitting, judge)
     kept = name in served.skills
-    detector = served if kept else Detector(Probe(served.probe.model, {name: trained.skill}))
+    alone = Detector(Probe(served.probe.model, {name: trained.skill}))
     mlps = [collector.model.layers("mlp")[number] for number in trained.layers]
 
     for test in tests:
         examples = gather(collector, pose(collector, [test], asking), served.taps, judge)
-        routes = [result.verdict.skill for result in score(collector, served, examples)]
-        results = score(collector, detector, examples)
+        routed = score(collector, served, examples)
+        routes = [result.verdict.skill for result in routed]
+        results = routed if kept else score(collector, alone, examples)
         figures = summarise(results)
         row = [
             test.name.removesuffix(".test.jsonl") + ("" if kept else " (left out)"),
@@ -79,8 +80,7 @@ def rows_of(
             f"{figures['scored_share']:.1%}",
         ]
         if "auc" in figures:
-            scored = [result for result in results if result.verdict.status == "scored"]
-            tested = Sample(collector, [r.example for r in scored], [r.span for r in scored])
+            tested = scored_sample(collector, results)
             log_odds, _ = paper_probe(trained.fitted, tested, mlps)
             row += [
                 "{auc:.3f} ({auc_low:.2f} to {auc_high:.2f})".format(**figures),

@@ -44,7 +44,7 @@ def compare_trained(trained: Trained, asking: Asking, *, ask_model: bool) -> Com
 
 def transfer_between(trained: Sequence[Trained]) -> Transfer:
     collector = trained[0].fitted.collector
-    tested = [_sample(collector, _with_scores(each.tested)) for each in trained]
+    tested = [scored_sample(collector, each.tested) for each in trained]
     tap = span_tap(collector.model.layers())  # The one that every skill's rows are collected at.
     return transfer([each.fitted for each in trained], tested, tap)
 
@@ -52,7 +52,7 @@ def transfer_between(trained: Sequence[Trained]) -> Transfer:
 def _untrained(
     collector: Collector, results: Sequence[Scored], asking: Asking, ask_model: bool
 ) -> tuple[Sample, Scores]:
-    tested = _sample(collector, results)
+    tested = scored_sample(collector, results)
     scores: Scores = {baselines.PROBE: [result.verdict.probability or 0.0 for result in results]}
     scores |= baselines.from_logits(tested)
     return tested, scores | (p_true(tested, asking) if ask_model else {})
@@ -62,5 +62,7 @@ def _with_scores(results: Sequence[Scored]) -> list[Scored]:
     return [result for result in results if result.verdict.status == "scored"]
 
 
-def _sample(collector: Collector, results: Sequence[Scored]) -> Sample:
-    return Sample(collector, [r.example for r in results], [r.span for r in results])
+def scored_sample(collector: Collector, results: Sequence[Scored]) -> Sample:
+    """The replies that got a score, with their spans."""
+    scored = _with_scores(results)
+    return Sample(collector, [r.example for r in scored], [r.span for r in scored])
