@@ -20,7 +20,8 @@ from training.logistic import cross_fit
 from training.settings import Asking
 
 PLAIN_PROMPTS = 1000  # Of the skill's own, which are collected already.
-DRESSED_PROMPTS = 200
+DRESSED_SHARE = 0.2  # Of those, which are read again as a chat application might send them.
+FEWEST_DRESSED = 40
 KEPT_SHARE = 0.995  # Of the skill's own prompts, at least, by cross-validation.
 C = 0.01
 
@@ -33,7 +34,7 @@ def fit_router(
     own = examples[:PLAIN_PROMPTS]
     varied = [
         (e.question.group, dressed(conversation(e.question.row), random))
-        for e in own[:DRESSED_PROMPTS]
+        for e in own[: max(FEWEST_DRESSED, round(DRESSED_SHARE * len(own)))]
     ]
     contrast = []
     for group, text in enumerate(_contrast(skill)):
