@@ -1,14 +1,14 @@
-"""Sets a probe beside the lowest log-probability and the paper's probe on eleven tasks.
+"""Sets a bundled probe beside the lowest log-probability and the paper's probe on eleven tasks.
 
-    python -m benchmarks.tasks DATA --model M --layers 14,18,22 [--skills SKILL...]
+    python -m benchmarks.tasks DATA --model M [--skills SKILL...] [--test-rows N] [--rows N]
 
-DATA holds TASK.train.jsonl and TASK.test.jsonl. A skill that the probe lacks is trained here, to
-show what it would give. The paper's probe reads the span that our head found.
+DATA holds TASK.train.jsonl and TASK.test.jsonl. The paper's probe is fitted on the questions that
+the skill's card names, and reads the span that our head found. A skill that the probe lacks is
+trained here on --rows questions, to show what it would give.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 from app.detector import Detector
@@ -29,51 +29,44 @@ from training.settings import Asking, Fitting
 from training.tasks import Task, load_sources
 from training.train import train
 
-
-@dataclass(frozen=True)
-class Tasks:
-    """One skill's."""
-
-    fitted: Sequence[str]
-    rows: int  # Of each of those.
-    test_rows: int
-    unseen: Sequence[str] = ()  # Tested on, and never fitted on.
-    max_tokens: int = 64
-
-
-SKILLS = {
-    "facts": Tasks(["triviaqa"], 4000, 300, ["nq_open", "hotpotqa", "movies"]),
-    "reading": Tasks(["nq_context", "hotpotqa_context"], 400, 150),
-    "math": Tasks(["math"], 500, 150, max_tokens=256),
-    "coreference": Tasks(["winobias"], 500, 200),
-    "commonsense": Tasks(["winogrande"], 500, 200),
-    "inference": Tasks(["nli"], 500, 200),
-    "sentiment": Tasks(["imdb"], 300, 150),
+TASKS = {
+    "facts": ("triviaqa", "hotpotqa", "nq_open", "movies"),
+    "reading": ("nq_context", "hotpotqa_context"),
+    "math": ("math",),
+    "coreference": ("winobias",),
+    "commonsense": ("winogrande",),
+    "inference": ("nli",),
+    "sentiment": ("imdb",),
 }
 COLUMNS = ("Task", "Rows", "Right", "Routed", "Scored", "AUC", "Lowest", "Paper", "ECE (chance)")
 
 
 def rows_of(
-    collector: Collector, served: Detector, name: str, folder: Path, layers: str
+    collector: Collector, served: Detector, name: str, folder: Path, rows: int, test_rows: int
 ) -> Iterator[list[str]]:
-    tasks, judge = SKILLS[name], JudgeSettings()
-    asking = Asking(tasks.max_tokens)
-    sources = _sources(folder, tasks.fitted, "train", tasks.rows)
-    tests = _sources(folder, [*tasks.fitted, *tasks.unseen], "test", tasks.test_rows)
-    fitting = Fitting(layers=layers, router=False, certify=0)
+    judge, asking, kept = JudgeSettings(), Asking(), served.probe.skills.get(name)
+    fitted = {f"{task}.train.jsonl": rows for task in TASKS[name]}
+    if kept:
+        fitted = {data.name: data.rows for data in kept.card.data}
+        asking = Asking(kept.card.max_tokens)
+    sources = [_source(folder / file, count) for file, count in fitted.items()]
+    tests = [_source(folder / f"{task}.test.jsonl", test_rows) for task in TASKS[name]]
+    read = (kept or served.probe.skills["facts"]).card.recipe.readings
+    layers = sorted({collector.model.layers().index(reading.tap) for reading in read})
+    fitting = Fitting(layers=",".join(map(str, layers)), router=False, certify=0)
     trained = train(collector, Task(name, sources, tests), asking, fitting, judge)
-    kept = name in served.skills
     alone = Detector(Probe(served.probe.model, {name: trained.skill}))
-    mlps = [collector.model.layers("mlp")[number] for number in trained.layers]
+    mlps = [collector.model.layers("mlp")[number] for number in layers]
 
-    for test in tests:
+    for task, test in zip(TASKS[name], tests, strict=True):
+        unseen = "" if f"{task}.train.jsonl" in fitted else " (unseen)"
         examples = gather(collector, pose(collector, [test], asking), served.taps, judge)
         routed = score(collector, served, examples)
         routes = [result.verdict.skill for result in routed]
         results = routed if kept else score(collector, alone, examples)
         figures = summarise(results)
         row = [
-            test.name.removesuffix(".test.jsonl") + ("" if kept else " (left out)"),
+            task + (unseen if kept else " (left out)"),
             str(len(results)),
             f"{figures['accuracy']:.1%}",
             f"{routes.count(name if kept else None) / len(routes):.1%}",
@@ -91,9 +84,8 @@ def rows_of(
         yield row + [""] * (len(COLUMNS) - len(row))
 
 
-def _sources(folder: Path, tasks: Sequence[str], split: str, limit: int) -> list[Source]:
-    paths = [str(folder / f"{task}.{split}.jsonl") for task in tasks]
-    return load_sources(paths, Columns(), "train", limit)
+def _source(path: Path, limit: int) -> Source:
+    return load_sources([str(path)], Columns(), "train", limit)[0]
 
 
 def main() -> None:
@@ -101,15 +93,16 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--probe", type=Path)
-    parser.add_argument("--layers", required=True)
-    parser.add_argument("--skills", nargs="+", choices=SKILLS, default=list(SKILLS))
+    parser.add_argument("--skills", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--rows", type=int, default=500)
+    parser.add_argument("--test-rows", type=int, default=300)
     asked = parser.parse_args()
     checkpoint = open_checkpoint(EngineSettings(asked.model))
     served = load_detector(checkpoint, asked.probe)
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with collecting(checkpoint) as collector:
         for name in asked.skills:
-            for row in rows_of(collector, served, name, asked.data, asked.layers):
+            for row in rows_of(collector, served, name, asked.data, asked.rows, asked.test_rows):
                 print("|", " | ".join(row), "|", flush=True)
 
 
