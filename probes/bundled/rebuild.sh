@@ -54,6 +54,7 @@ for size in "$@"; do
     skill math math:220:100 --max-tokens 256
     skill coreference winobias:300:120
     skill inference nli:300:100
+    skill sentiment imdb:200:80
     certify 500
     ;;
   *)
