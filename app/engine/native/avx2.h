@@ -29,6 +29,33 @@ static void prepare_rows(float *rows, int64_t tokens, int64_t width) {
     }
 }
 
+#ifdef __AVX512BW__  // The same sums, with a whole panel in one register.
+INLINE void tile(const int rows, const Linear *linear, int64_t column, const float *in, float *out,
+                 const char *ahead, int64_t pace) {
+    const int64_t inputs = linear->inputs, outputs = linear->outputs, stride = PADDED(inputs);
+    const __m512i *weight = (const __m512i *)(linear->weight + column * inputs);
+    __m512i sums[TILE_ROWS] = {0};
+    for (const float *pair = in; pair < in + inputs / 2; pair++, weight++, ahead += pace) {
+        _mm_prefetch(ahead, _MM_HINT_T1);
+        const __m512i weights = _mm512_loadu_si512(weight);
+#pragma GCC unroll 6
+        for (int row = 0; row < rows; row++) {
+            __m512i products;
+            // Given intrinsics, gcc copies every sum at every turn.
+            __asm__("vpbroadcastd %2, %1; vpmaddwd %1, %3, %1; vpaddd %1, %0, %0"
+                    : "+v"(sums[row]), "=&v"(products)
+                    : "m"(pair[row * stride]), "v"(weights));
+        }
+    }
+    const __m512 bias = _mm512_loadu_ps(linear->bias + column);
+#pragma GCC unroll 6
+    for (int row = 0; row < rows; row++) {
+        const __m512 units = _mm512_loadu_ps(linear->units + column) * in[row * stride + inputs];
+        _mm512_storeu_ps(out + row * outputs + column,
+                         _mm512_fmadd_ps(_mm512_cvtepi32_ps(sums[row]), units, bias));
+    }
+}
+#else
 INLINE void tile(const int rows, const Linear *linear, int64_t column, const float *in, float *out,
                  const char *ahead, int64_t pace) {
     const int64_t inputs = linear->inputs, outputs = linear->outputs, stride = PADDED(inputs);
@@ -56,6 +83,7 @@ INLINE void tile(const int rows, const Linear *linear, int64_t column, const flo
                              _mm256_fmadd_ps(sums, units, _mm256_loadu_ps(linear->bias + at)));
         }
 }
+#endif
 
 // The first, and the second, of each of eight pairs of bfloat16.
 INLINE __m256 firsts(const bf16 *pairs) {
