@@ -17,11 +17,13 @@ from training.commands.evaluate import evaluate
 from training.commands.grade import grade
 from training.commands.import_probe import import_probe
 from training.commands.recalibrate import recalibrate
+from training.commands.resample import resample
 from training.commands.review import review
 from training.commands.train import train
 
 cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (serve, ask, train, evaluate, analyze, recalibrate, certify, data, grade, review):
+_ON_PROBES = (train, evaluate, analyze, recalibrate, resample, certify)
+for command in (serve, ask, *_ON_PROBES, data, grade, review):
     cli.command()(command)
 cli.command("import")(import_probe)
 

@@ -54,6 +54,7 @@ class Detector:
         cut_off: bool = False,
         skill: str | None = None,
         decoding: str = GREEDY,
+        sampled: bool = False,
     ) -> Verdict:
         """`cut_off`: the limit on its length ended the reply. `skill` bypasses the router."""
         if not trace.text.strip():
@@ -68,7 +69,7 @@ class Detector:
         span = chosen.span_head.find(trace) if chosen.span_head else None
         if (chosen.span_head and not span) or gives_no_answer(trace.text, span, cut_off):
             return Verdict("no_answer", skill=name)
-        probabilities = chosen.probabilities(trace, span, decoding)
+        probabilities = chosen.probabilities(trace, span, decoding, sampled)
         if not all(map(math.isfinite, probabilities.values())):
             return _not_a_number()
         answer = Answer(trace.text[span.start : span.end], span.start, span.end) if span else None

@@ -156,6 +156,7 @@ class Generation:
             cut_off=cut_off,
             skill=plan.skill,
             decoding=plan.decoding,
+            sampled=plan.request.sampling.temperature > 0,
         )
         if (answer := verdict.answer) and (shift := start - turn.start):
             moved = replace(answer, start=answer.start + shift, end=answer.end + shift)

@@ -70,6 +70,7 @@ class Decoding(_Part):
 
     slope: float = 1.0
     intercept: float = 0.0
+    sample_discount: float = 0.0  # Comes off a sampled candidate's log-odds first.
     rows: int = 0  # That it was fitted on.
     certificates: tuple[Certificate, ...] = ()
     stale: bool = False  # The traffic that reaches the skill has changed since it was certified.

@@ -27,12 +27,15 @@ class Skill:
     def with_card(self, **changes: object) -> "Skill":
         return replace(self, card=SkillCard.model_validate(dict(self.card) | changes))
 
-    def probabilities(self, trace: Trace, span: Span | None, decoding: str) -> dict[str, float]:
+    def probabilities(
+        self, trace: Trace, span: Span | None, decoding: str, sampled: bool
+    ) -> dict[str, float]:
         """By head."""
         outputs = self.heads(features(self.card.recipe, trace, span))
         log_odds = dict(zip(self.card.heads, outputs.tolist(), strict=True))
         fit = self.card.calibration(decoding)
-        log_odds[CORRECTNESS] = fit.slope * log_odds[CORRECTNESS] + fit.intercept
+        discounted = log_odds[CORRECTNESS] - fit.sample_discount * sampled
+        log_odds[CORRECTNESS] = fit.slope * discounted + fit.intercept
         return {head: float(sigmoid(value)) for head, value in log_odds.items()}
 
 

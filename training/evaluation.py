@@ -41,7 +41,11 @@ def score(
     for example in examples:
         trace = collector.trace(example.reply, detector.taps)
         verdict = detector.judge(
-            trace, cut_off=example.reply.cut_off, skill=skill, decoding=decoding
+            trace,
+            cut_off=example.reply.cut_off,
+            skill=skill,
+            decoding=decoding,
+            sampled=example.sampled,
         )
         span = lowest = None
         if verdict.skill and verdict.status == "scored":

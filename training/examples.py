@@ -34,6 +34,10 @@ class Example:
     correct: bool
     gold_span: tuple[int, int] | None  # Where a right reply gives its answer. Never a feature.
 
+    @property
+    def sampled(self) -> bool:
+        return self.question.job.sampling.temperature > 0
+
 
 def pose(collector: Collector, sources: Sequence[Source], asking: Asking) -> list[Question]:
     """The sources' rows as prompts, without those that do not fit in the model's context."""

@@ -5,6 +5,7 @@ Every part is linear, so the stack collapses into one weight vector.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from probes.card import Pooling, Reading, Recipe
 from probes.features import REPLY_STATISTICS, STATISTICS
 from probes.linear import Linear
 from probes.trace import Floats
-from training.logistic import Labels, cross_fit
+from training.logistic import CrossFit, Labels, cross_fit
 from training.sample import Sample
 
 SPAN_POOLINGS: tuple[Pooling, ...] = ("before_span", "span_last", "span_mean", "weighted_mean")
@@ -32,19 +33,39 @@ def fit_head(sample: Sample, labels: Labels, taps: Sequence[str]) -> Head:
     """Over the spans or, where the sample has none, over whole replies."""
     spanned = any(sample.spans)
     poolings = SPAN_POOLINGS if spanned else REPLY_POOLINGS
-    fits, folds = {}, sample.folds
-    for tap in taps:
-        for pooling, inputs in zip(poolings, sample.pooled(tap, poolings), strict=True):
-            fits[Reading(tap=tap, pooling=pooling)] = cross_fit(inputs, labels, folds)
-    names = STATISTICS if spanned else REPLY_STATISTICS
-    inputs = np.column_stack([*(fit.held_out for fit in fits.values()), sample.statistics(names)])
-    top = cross_fit(inputs, labels, folds, STACK_C)
+    readings = tuple(Reading(tap=tap, pooling=pooling) for tap in taps for pooling in poolings)
+    recipe = Recipe(readings=readings, statistics=STATISTICS if spanned else REPLY_STATISTICS)
+    parts, top = _stack(sample, labels, recipe)
     return Head(
-        Recipe(readings=tuple(fits), statistics=names),
-        _collapsed(top.mean, [fit.mean for fit in fits.values()]),
-        [_collapsed(m, [fit.models[i] for fit in fits.values()]) for i, m in enumerate(top.models)],
+        recipe,
+        _collapsed(top.mean, [part.mean for part in parts]),
+        [_collapsed(m, [part.models[i] for part in parts]) for i, m in enumerate(top.models)],
         top.held_out,
     )
+
+
+def fit_beside(
+    sample: Sample, labels: Labels, recipe: Recipe, other: Linear, outputs: Floats
+) -> tuple[Linear, Floats]:
+    """A head that also reads the `outputs` of an `other` one, which has learnt from more rows.
+
+    Returns it with each reply's log-odds by cross-validation.
+    """
+    parts, top = _stack(sample, labels, recipe, outputs)
+    weight, share = np.split(top.mean.weight, [-1], axis=1)
+    own = _collapsed(Linear(weight, top.mean.bias), [part.mean for part in parts])
+    return Linear(own.weight + share @ other.weight, own.bias + share @ other.bias), top.held_out
+
+
+def _stack(
+    sample: Sample, labels: Labels, recipe: Recipe, *more: Floats
+) -> tuple[list[CrossFit], CrossFit]:
+    parts, folds = [], sample.folds
+    for tap, readings in groupby(recipe.readings, lambda reading: reading.tap):
+        pooled = sample.pooled(tap, [reading.pooling for reading in readings])
+        parts += [cross_fit(inputs, labels, folds) for inputs in pooled]
+    columns = [*(part.held_out for part in parts), sample.statistics(recipe.statistics), *more]
+    return parts, cross_fit(np.column_stack(columns), labels, folds, STACK_C)
 
 
 def _collapsed(top: Linear, parts: Sequence[Linear]) -> Linear:

@@ -12,6 +12,11 @@ def of_skill(name: str, card: SkillCard) -> str:
     )
 
 
+def of_error_types(name: str, card: SkillCard) -> str:
+    rows = _error_types(card.metrics) or {"Error types": "none has examples enough"}
+    return _table(f"{name}, by cross-validation", rows)
+
+
 def certificates(card: SkillCard) -> list[str]:
     return [
         f"  {f'Certified: errors under {each.error_rate:.0%}':<30}"
@@ -47,7 +52,16 @@ def lines(title: str, figures: Mapping[str, float]) -> str:
             f"overlaps the gold answer in {figures['span_overlap']:.1%}, "
             f"token F1 {figures['span_f1']:.3f}"
         )
-    for name, value in figures.items():
-        if name.endswith("_auc") and name != "lowest_logprob_auc":
-            rows[f"AUC, {name.removesuffix('_auc')}"] = f"{value:.3f}"
+    return _table(title, rows | _error_types(figures))
+
+
+def _error_types(figures: Mapping[str, float]) -> dict[str, str]:
+    return {
+        f"AUC, {name.removesuffix('_auc')}": f"{value:.3f}"
+        for name, value in figures.items()
+        if name.endswith("_auc") and name != "lowest_logprob_auc"
+    }
+
+
+def _table(title: str, rows: Mapping[str, str]) -> str:
     return "\n".join([title, *(f"  {name:<30}{value}" for name, value in rows.items())])

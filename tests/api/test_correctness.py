@@ -7,6 +7,10 @@ from serving import QUESTION, joined
 
 from app.errors import UserError
 from app.wording import ABSTENTION
+from probes import folder
+from probes.card import Decoding
+from probes.linear import log_odds_of
+from probes.probe import Probe
 
 CITIES = ("Oslo", "It is Paris", "", "Canberra")
 
@@ -78,6 +82,21 @@ def test_the_likeliest_candidate_is_returned_and_all_are_listed_and_counted(serv
     assert choice["correctness"]["probability"] == best["probability"]
     reply = server.service.answerer.prompts.reply
     assert body["usage"]["completion_tokens"] == sum(len(reply(city)[0]) for city in CITIES)
+
+
+def test_a_sample_must_beat_the_greedy_reply_by_the_probes_discount(server, folders, tmp_path):
+    probe = folder.load(folders[1])
+    fits = {"greedy": Decoding(), "best_of_2": Decoding(sample_discount=3)}
+    skill = probe.skills["facts"].with_card(decodings=fits)
+    folder.save(Probe(probe.model, {"facts": skill}), tmp_path)
+
+    def log_odds(server):
+        server.script("Oslo", "Canberra")
+        listed = server.choice(correctness={"candidates": 2})["correctness"]["candidates"]
+        return log_odds_of([candidate["probability"] for candidate in listed])
+
+    with serving.serve(folders[0], tmp_path) as discounting:
+        assert log_odds(server) - log_odds(discounting) == pytest.approx([0, 3], abs=0.01)
 
 
 @pytest.mark.parametrize(("asked", "sampled"), [(None, 1), (0, 1), (0.6, 0.6)])

@@ -7,7 +7,10 @@ import serving
 
 from probes import folder
 from probes.card import Decoding, Recipe, SkillCard
+from probes.linear import sigmoid
+from training.calibration import calibrate, calibrate_choice
 from training.certificates import certify
+from training.metrics import ece
 from training.resampling.error_types import classify
 from training.resampling.samples import clusters
 
@@ -78,6 +81,30 @@ def test_an_uncalibrated_number_of_candidates_borrows_the_nearest_below():
     assert [card.calibration(name).rows for name in asked] == [0, 1, 2, 2]
 
 
+def candidates(sample_noise, questions=4000):
+    """Eight for each question. The head reads the greedy reply's log-odds true."""
+    random = np.random.default_rng(0)
+    truth = random.normal(-1, 1.5, (questions, 8))
+    correct = random.random(truth.shape) < sigmoid(truth)
+    return truth + random.normal(0, sample_noise, truth.shape) * (np.arange(8) > 0), correct
+
+
+def test_samples_are_discounted_only_as_far_as_their_best_score_flatters():
+    log_odds, correct = candidates(2)
+    fit = calibrate_choice(log_odds, correct)
+    assert calibrate_choice(*candidates(0)).sample_discount < 0.3 < 1 < fit.sample_discount
+    discounted = log_odds - fit.sample_discount * (np.arange(8) > 0)
+    plain, chosen = (correct[range(len(correct)), x.argmax(1)] for x in (log_odds, discounted))
+    assert chosen.mean() > plain.mean() + 0.01
+    assert ece(sigmoid(fit.slope * discounted.max(1) + fit.intercept), chosen) < 0.03
+
+
+def test_unscored_candidates_play_no_part_in_the_calibration():
+    log_odds, correct = candidates(2, questions=300)
+    log_odds[:, 1:] = log_odds[:100] = -np.inf
+    assert calibrate_choice(log_odds, correct) == calibrate(log_odds[100:, 0], correct[100:, 0])
+
+
 def test_resampling_gives_error_types_candidates_and_certificates(world, command, tmp_path):
     data, probe = atlas.write(tmp_path / "rows.jsonl", atlas.rows(800)[::-1]), tmp_path / "probe"
     flags = ("--error-types", "--resamples", 10, "--resampled", 150, "--certify", 300)
@@ -110,6 +137,33 @@ def test_resampling_gives_error_types_candidates_and_certificates(world, command
     printed = command("evaluate", *world.flags, *flags, "--report", tmp_path / "e.html").out
     assert "majority vote" in printed
     assert "majority vote" in (tmp_path / "e.html").read_text()
+
+
+def test_a_trained_probe_is_resampled_and_scores_one_reply_as_before(world, command, tmp_path):
+    def facts():
+        return folder.load(tmp_path).skills["facts"]
+
+    here = ("--probe", tmp_path, "--out", tmp_path)
+    command(*world.train, "--data", world.questions, "--certify", 150, "--out", tmp_path)
+    before, resample = facts(), ("resample", *world.flags, "--data", world.others, *here)
+    assert "needs 100 questions" in command(*resample, "--limit", 99, status=2).err
+    assert facts().card == before.card
+
+    assert "AUC, consistently_correct" in command(*resample, "--resamples", 10).out
+    after = facts()
+    assert np.array_equal(after.heads.weight[:1], before.heads.weight)
+    assert after.card.decodings["greedy"] == before.card.decodings["greedy"]
+    assert "best_of_11" in after.card.decodings
+    with serving.serve(world.model, tmp_path) as server:
+        known, guessed = (
+            server.choice(messages=asked(x))["correctness"] for x in ("B1234", "Z1234")
+        )
+    assert known["error_types"]["consistently_correct"] > 0.5
+    assert guessed["error_types"]["consistently_correct"] < 0.5
+
+    command(*resample, "--resamples", 4)
+    assert "best_of_11" not in facts().card.decodings
+    assert sum("samples each" in note for note in facts().card.notes) == 1
 
 
 def test_a_new_skill_makes_certificates_stale_until_they_are_made_again(world, command, tmp_path):

@@ -1,4 +1,4 @@
-"""The options that train, evaluate, analyze and recalibrate have in common."""
+"""The options that the commands which make, change and measure probes have in common."""
 
 from pathlib import Path
 from typing import Annotated
