@@ -1,11 +1,8 @@
 """Puts trained skills together as a probe, alone or with those of an existing one."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from app.detector import Detector
-from app.errors import UserError
 from probes.card import ModelCard
 from probes.probe import Probe, Skill
 from training.certificates import certified
@@ -27,18 +24,6 @@ def assemble(
             results = score(collector, detector, each.reserved)
             skills[name] = certified(each.skill, name, results, each.probabilities)
     return Probe(model, skills)
-
-
-def require_writable(folder: Path) -> None:
-    """Before the hours of collecting, not after."""
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UserError(
-            f"Cannot write the probe to {folder}: {nearest} is not a folder that you can write to. "
-            "Choose another --out."
-        )
 
 
 def _stale(skill: Skill) -> Skill:

@@ -53,6 +53,11 @@ def average(models: Sequence[Linear]) -> Linear:
     return Linear(np.mean(weights, axis=0), np.mean(biases, axis=0))
 
 
+def side_by_side(models: Sequence[Linear]) -> Linear:
+    """One model with all their outputs."""
+    return Linear(np.vstack([m.weight for m in models]), np.hstack([m.bias for m in models]))
+
+
 def _regression(c: float) -> LogisticRegression:
     return LogisticRegression(C=c, max_iter=200, tol=1e-4)
 

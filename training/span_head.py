@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probes.linear import Linear
 from probes.span import FIRST, INSIDE, LAST, Span, SpanHead, token_features
 from training import logistic
 from training.collect import Collector
@@ -68,10 +67,5 @@ def fit_span_heads(
     tokens, fold_of = np.concatenate(inputs), np.concatenate(token_folds)
     del inputs
     fits = [logistic.cross_fit(tokens, tag, fold_of, C) for tag in np.concatenate(tags).T]
-    heads = []
-    for fold in range(FOLDS):
-        weights, biases = zip(
-            *((f.models[fold].weight, f.models[fold].bias) for f in fits), strict=True
-        )
-        heads.append(SpanHead(taps, Linear(np.concatenate(weights), np.concatenate(biases))))
-    return SpanHeads(heads)
+    taggers = (logistic.side_by_side([fit.models[fold] for fit in fits]) for fold in range(FOLDS))
+    return SpanHeads([SpanHead(taps, tagger) for tagger in taggers])

@@ -14,7 +14,7 @@ def of_skill(name: str, card: SkillCard) -> str:
 
 def of_error_types(name: str, card: SkillCard) -> str:
     rows = _error_types(card.metrics) or {"Error types": "none has examples enough"}
-    return _table(f"{name}, by cross-validation", rows)
+    return _table(f"{name}, on held-out rows", rows)
 
 
 def certificates(card: SkillCard) -> list[str]:

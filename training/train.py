@@ -69,6 +69,8 @@ class _Run:
 
     def train(self) -> Trained:
         collector, task, fitting = self._collector, self._task, self._fitting
+        if fitting.error_types and task.label_free:
+            say("Warning: --error-types is left aside, since grading a sample takes a gold answer.")
         parts = partition(collector, task, self._asking, fitting.certify)
         questions = vary(collector, parts.fitted, task.skill, fitting.vary, self._asking)
         taps = self._choose_taps(questions)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.detector import Detector
-from app.engine.checkpoint import open_checkpoint
-from app.engine.settings import EngineSettings
+from app.engine.checkpoint import Checkpoint
 from app.policy import Policy
 from app.probe_lookup import load_detector
 from training.collect import Collector, collecting
 from training.data.sources import Source
 from training.examples import Example, gather, pose
 from training.grading.settings import JudgeSettings
+from training.progress import say
 from training.resampling.error_types import Tried, scored
 from training.resampling.samples import resample
 from training.settings import Asking
@@ -41,7 +41,7 @@ class Trial:
 
 @contextmanager
 def trial(
-    engine: EngineSettings,
+    checkpoint: Checkpoint,
     folder: Path | None,
     skill: str | None,
     sources: Sequence[Source],
@@ -49,9 +49,12 @@ def trial(
     judge: JudgeSettings,
 ) -> Iterator[Trial]:
     """Asks in the mode that the probe was trained in, as serving does."""
-    checkpoint = open_checkpoint(engine)
     detector = load_detector(checkpoint, folder)
     Policy(skill=skill).check(detector)
+    trained_on = {d.name for s in detector.probe.skills.values() for d in s.card.data}
+    for source in sources:
+        if source.name in trained_on and source.credit is None:  # A data set has a test split.
+            say(f"Warning: the probe was trained on {source.name}, so its figures will flatter it.")
     asking = asking.in_mode(detector.probe.model.template_options)
     with collecting(checkpoint) as collector:
         questions = pose(collector, sources, asking)

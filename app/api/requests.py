@@ -134,7 +134,7 @@ class ChatRequest(GenerationRequest, ConversationRequest):
         """How many to list for each token. None: not even the token's own log-probability."""
         if self.top_logprobs and not self.logprobs:
             raise RequestError("top_logprobs needs logprobs to be true.", "top_logprobs")
-        return self.top_logprobs or 0 if self.logprobs else None
+        return (self.top_logprobs or 0) if self.logprobs else None
 
 
 class CompletionRequest(GenerationRequest):

@@ -55,7 +55,7 @@ class Service:
             self.metrics.name_probe(detector)
         if settings.max_error_rate is not None and model.default_sampling.temperature:
             logger.warning(
-                "This model samples by default. Unless its probe is certified for sampling, "
+                "This model samples by default, and only greedy replies are certified. So "
                 "--max-error-rate withholds every answer that is not asked for at temperature 0."
             )
 

@@ -24,24 +24,29 @@ def display(content: str, correctness: Correctness) -> None:
     else:
         subject = "The withheld answer" if correctness.get("abstained") else "The reply"
         name = _highlighted(answer["text"] if answer else subject, None, None)
-        verdict = f": {probability:.0%} likely to be right ({correctness['skill']})"
+        verdict = f": {_percent(probability)} likely to be right ({correctness['skill']})"
         console.print(Text.assemble(name, verdict))
     if types := correctness.get("error_types"):
-        listed = ", ".join(f"{name.replace('_', ' ')} {p:.0%}" for name, p in types.items())
+        listed = ", ".join(f"{name.replace('_', ' ')} {_percent(p)}" for name, p in types.items())
         console.print(Text(f"If asked again and again: {listed}", "dim"))
     if candidates := correctness.get("candidates"):
         console.print("\nCandidates:")
         for each in candidates:
-            chance = "   -" if each["probability"] is None else f"{each['probability']:4.0%}"
+            chance = "-" if each["probability"] is None else _percent(each["probability"])
             text = _highlighted(
                 each["text"].replace("\n", " "), each["answer"], each["probability"]
             )
-            console.print(Text.assemble(chance, "  ", text))
+            console.print(Text.assemble(chance.rjust(4), "  ", text))
+
+
+def _percent(probability: float) -> str:
+    """Rounding must not make a probability a certainty."""
+    return f"{min(probability, 0.99):.0%}"
 
 
 def _highlighted(content: str, span: Span | None, probability: float | None) -> Text:
     text = Text(_CONTROL.sub(" ", content))
     if span and probability is not None:
-        colour = "green" if probability >= 0.7 else "yellow" if probability >= 0.4 else "red"
+        colour = "green" if probability >= 0.75 else "yellow" if probability >= 0.4 else "red"
         text.stylize(f"bold underline {colour}", span["start"], span["end"])
     return text

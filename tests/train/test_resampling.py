@@ -161,7 +161,8 @@ def test_a_trained_probe_is_resampled_and_scores_one_reply_as_before(world, comm
     assert known["error_types"]["consistently_correct"] > 0.5
     assert guessed["error_types"]["consistently_correct"] < 0.5
 
-    command(*resample, "--resamples", 4)
+    command(*resample, "--resamples", 2, "--limit", 110)
+    assert set(facts().card.heads) >= set(after.card.heads)
     assert "best_of_11" not in facts().card.decodings
     assert sum("samples each" in note for note in facts().card.notes) == 1
 

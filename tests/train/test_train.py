@@ -147,9 +147,10 @@ def test_data_that_cannot_make_a_probe_is_refused_early(
     assert not (new_home / "probes").exists()
 
 
-def test_a_folder_that_cannot_be_written_is_refused_before_collecting(world, command, submitted):
-    flags = ("--data", world.questions, "--out", world.questions / "probe")
-    assert "Choose another --out" in command(*world.train, *flags, status=2).err
+@pytest.mark.parametrize("name", ["train", "recalibrate", "resample", "certify"])
+def test_an_unwritable_folder_is_refused_before_collecting(world, command, submitted, name):
+    flags = ("--probe", world.probe, "--data", world.others, "--out", world.questions / "probe")
+    assert "Choose another --out" in command(name, *world.flags, *flags, status=2).err
     assert not submitted
 
 

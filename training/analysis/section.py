@@ -67,15 +67,8 @@ def by_source(
     for title, sources in parts:
         own = [result for result in results if result.example.question.source in sources]
         own_tried = [each for each in tried if each.greedy.example.question.source in sources]
-        sections.append(
-            Section(
-                title,
-                own,
-                compare_scored(collector, own, asking, ask_model=ask_model),
-                census=census(own_tried) if own_tried else None,
-                choosing=choosing.compare(own_tried, candidates)
-                if own_tried and candidates
-                else None,
-            )
-        )
+        comparison = compare_scored(collector, own, asking, ask_model=ask_model)
+        types = census(own_tried) if own_tried else None
+        chosen = choosing.compare(own_tried, candidates) if own_tried and candidates else None
+        sections.append(Section(title, own, comparison, census=types, choosing=chosen))
     return sections

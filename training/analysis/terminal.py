@@ -62,10 +62,11 @@ def _choosing_lines(choosing: Choosing) -> str:
     ]
     heading = f"Accuracy of choosing among {choosing.candidates} candidates"
     table = _table(heading, [("error type", "questions", *choosing.accuracy[ALL]), *rows])
+    if choosing.ece is None:
+        return table
     return (
-        table
-        if choosing.ece is None
-        else f"{table}\nECE of the probe's choices: {choosing.ece:.3f}"
+        f"{table}\nECE of the probe's choices: {choosing.ece:.3f}  "
+        f"(chance alone gives up to {choosing.ece_by_chance:.3f})"
     )
 
 

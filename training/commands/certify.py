@@ -33,18 +33,20 @@ def certify(
         raise UserError("Name rows like your traffic, which the probe never saw, with --data.")
     sources = load_sources([*(data or ()), *(more or ())], columns, "test", limit)
 
-    from app.home import own_probe_folder
+    from app.engine.checkpoint import open_checkpoint
     from probes import folder
     from probes.probe import Probe
     from training import summary
     from training.certificates import recertified
+    from training.destination import destination
     from training.evaluation import score
     from training.trial import trial
 
-    with trial(engine, probe, None, sources, asking, judge) as run:
+    checkpoint = open_checkpoint(engine)
+    out = destination(out, checkpoint.name)
+    with trial(checkpoint, probe, None, sources, asking, judge) as run:
         old = run.detector.probe
         changed = recertified(old, score(run.collector, run.detector, run.examples))
-        out = out or own_probe_folder(run.collector.checkpoint.name)
     folder.save(Probe(old.model, {**old.skills, **changed}), out)
     for name, skill in changed.items():
         print(name, *summary.certificates(skill.card) or ["  No rate can be certified."], sep="\n")

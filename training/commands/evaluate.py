@@ -49,6 +49,7 @@ def evaluate(
 
     sources = load_sources([*(data or ()), *(more or ())], columns, "test", limit)
 
+    from app.engine.checkpoint import open_checkpoint
     from probes.card import best_of
     from training.analysis import terminal
     from training.analysis.section import by_source
@@ -57,15 +58,13 @@ def evaluate(
     from training.report import page
     from training.trial import trial
 
-    with trial(engine, probe, skill, sources, asking, judge) as run:
+    with trial(open_checkpoint(engine), probe, skill, sources, asking, judge) as run:
         results = score(run.collector, run.detector, run.examples, skill)
         samples = max(resamples or 0, (candidates or 1) - 1)
         tried = run.tried(samples, skill, best_of(candidates or 1)) if samples else []
         sections = by_source(run.collector, results, tried, candidates, run.asking, p_true)
-    trained_on = {d.name for s in run.detector.probe.skills.values() for d in s.card.data}
-    for source in sources:
-        if source.name in trained_on and source.credit is None:  # A data set has a test split.
-            say(f"Warning: the probe was trained on {source.name}, so its figures will flatter it.")
+    if samples and not tried:
+        say("Warning: nothing was resampled, since grading a sample takes a gold answer.")
 
     if as_json:
         figures = {each.title: each.as_json() for each in sections}

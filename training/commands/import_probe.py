@@ -48,20 +48,18 @@ def import_probe(
         )
 
     from app.engine.checkpoint import open_checkpoint
-    from app.home import own_probe_folder
     from app.probe_lookup import describe
     from probes import folder
     from probes.card import Reading
     from probes.probe import Probe
-    from training.assembly import require_writable
     from training.collect import collecting
+    from training.destination import destination
     from training.importing import imported_skill, read_regression
     from training.layers import layers_of
     from training.span_source import borrow_span_head
 
     checkpoint = open_checkpoint(engine)
-    model, out = describe(checkpoint), out or own_probe_folder(checkpoint.name)
-    require_writable(out)
+    model, out = describe(checkpoint), destination(out, checkpoint.name)
     head = read_regression(file, model.hidden_size, right_class)
     with collecting(checkpoint) as collector:
         layers = layers_of(collector.model, tap)

@@ -34,16 +34,18 @@ def recalibrate(
         raise UserError("Name the verdicts with --data: a record, a review sheet or questions.")
     sources = load_sources([*(data or ()), *(more or ())], columns, "train", limit)
 
-    from app.home import own_probe_folder
+    from app.engine.checkpoint import open_checkpoint
     from probes import folder
     from training import recalibration
+    from training.destination import destination
     from training.trial import trial
 
-    with trial(engine, probe, skill, sources, asking, judge) as run:
+    checkpoint = open_checkpoint(engine)
+    out = destination(out, checkpoint.name)
+    with trial(checkpoint, probe, skill, sources, asking, judge) as run:
         new, changes = recalibration.recalibrate(
             run.collector, run.detector.probe, run.examples, skill
         )
-        out = out or own_probe_folder(run.collector.checkpoint.name)
     folder.save(new, out)
     for name, change in changes.items():
         print(

@@ -39,17 +39,17 @@ def resample(
         raise UserError("Name questions with answers, which the probe never saw, with --data.")
     sources = load_sources([*(data or ()), *(more or ())], columns, "train", limit)
 
-    from app.home import own_probe_folder
+    from app.engine.checkpoint import open_checkpoint
     from probes import folder
     from probes.probe import Probe
     from training import summary
-    from training.assembly import require_writable
+    from training.destination import destination
     from training.resampling.extension import resampled_skills
     from training.trial import trial
 
-    with trial(engine, probe, skill, sources, asking, judge) as run:
-        out = out or own_probe_folder(run.collector.checkpoint.name)
-        require_writable(out)
+    checkpoint = open_checkpoint(engine)
+    out = destination(out, checkpoint.name)
+    with trial(checkpoint, probe, skill, sources, asking, judge) as run:
         old, changed = run.detector.probe, resampled_skills(run, resamples, skill)
     folder.save(Probe(old.model, {**old.skills, **changed}), out)
     for name, each in changed.items():

@@ -53,19 +53,18 @@ def train(
     planned = plan(selection, more, columns)
 
     from app.engine.checkpoint import open_checkpoint
-    from app.home import own_probe_folder
     from app.probe_lookup import describe, load_probe
     from probes import folder
     from training import summary
-    from training.assembly import assemble, require_writable
+    from training.assembly import assemble
     from training.collect import collecting
+    from training.destination import destination
     from training.progress import say
     from training.report import page, training_report
     from training.train import train as train_skill
 
     checkpoint = open_checkpoint(engine)
-    out = out or own_probe_folder(checkpoint.name)
-    require_writable(out)
+    out = destination(out, checkpoint.name)
     base = load_probe(checkpoint, probe) if extend or probe else None
     asking = asking.in_mode(base.model.template_options if base else {})
     model = describe(checkpoint).model_copy(update={"template_options": asking.template_options})

@@ -22,9 +22,7 @@ class Record:
     origin: str  # "questions.csv, row 7"
     values: dict[str, Any]  # Only what JSON can hold.
     typed: bool = True  # False in a table of cells, where "" and a missing value look the same.
-    recorded: bool = (
-        False  # The server wrote `messages` and `response`: they are taken as they are.
-    )
+    recorded: bool = False  # By the server, so `messages` and `response` are taken as they are.
 
 
 def check_size(name: str, size: int) -> None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.policy import choose
-from training import metrics
-from training.evaluation import Scored
+from training.evaluation import Scored, summarise
 from training.resampling.error_types import SUBTYPES, Tried
 from training.resampling.samples import clusters
 
@@ -21,6 +20,7 @@ class Choosing:
     questions: dict[str, int]  # In all, and by error type.
     accuracy: dict[str, dict[str, float]]  # The same, and then by method.
     ece: float | None  # Of the probe's choices.
+    ece_by_chance: float | None
 
 
 def candidates_of(tried: Tried, count: int) -> list[Scored]:
@@ -46,9 +46,8 @@ def compare(tried: Sequence[Tried], count: int) -> Choosing:
         for group in groups
     }
     chosen = [best(candidates_of(each, count)) for each in tried]
-    pairs = [(c.verdict.probability, c.example.correct) for c in chosen if c.answer is not None]
-    ece = round(metrics.ece(*zip(*pairs, strict=True)), 4) if pairs else None
-    return Choosing(count, {group: len(outcomes[group]) for group in groups}, accuracy, ece)
+    questions, figures = {group: len(outcomes[group]) for group in groups}, summarise(chosen)
+    return Choosing(count, questions, accuracy, figures.get("ece"), figures.get("ece_by_chance"))
 
 
 def _outcome(candidates: Sequence[Scored]) -> dict[str, float]:

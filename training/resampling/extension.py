@@ -11,10 +11,10 @@ from training.calibration import FEWEST_TO_CALIBRATE
 from training.evaluation import score
 from training.examples import Example
 from training.progress import say
-from training.resampling.learning import LEFT_OUT, learn_from_samples, uncalibrated
+from training.resampling.learning import TOO_FEW, learn_from_samples, uncalibrated
 from training.trial import Trial
 
-RESAMPLED = "Its error types and its choice among candidates are from"
+RESAMPLED = "For error types and candidates it took"
 
 
 def resampled_skills(run: Trial, samples: int, forced: str | None) -> dict[str, Skill]:
@@ -40,12 +40,9 @@ def _resampled(run: Trial, name: str, examples: Sequence[Example], samples: int)
     skill = probe.skills[name]
     detector = Detector(Probe(probe.model, {name: uncalibrated(skill)}))
     tried = replace(run, detector=detector, examples=list(examples)).tried(samples, name, GREEDY)
-    notes = [
-        f"{RESAMPLED} {samples} samples each of {len(tried)} other questions. "
-        "Their AUCs are by cross-validation."
-    ]
+    notes = [f"{RESAMPLED} {samples} samples each of {len(tried)} other questions."]
     skill = learn_from_samples(run.collector, skill, tried, notes.append)
     for note in notes:
         say(f"{name}: {note}")
-    kept = [note for note in skill.card.notes if not note.startswith((RESAMPLED, LEFT_OUT))]
+    kept = [note for note in skill.card.notes if not note.startswith((RESAMPLED, TOO_FEW))]
     return skill.with_card(notes=(*kept, *notes))

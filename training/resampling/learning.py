@@ -13,11 +13,12 @@ from training import metrics
 from training.calibration import FEWEST_TO_CALIBRATE, calibrate_choice
 from training.collect import Collector
 from training.heads import fit_beside
+from training.logistic import side_by_side
 from training.resampling.error_types import TYPES, Tried
 from training.sample import Sample
 
 FEWEST_OF_A_TYPE = 20
-LEFT_OUT = "The error type"  # How the note on one opens.
+TOO_FEW = "The error type"  # How the note opens on one with too few examples.
 
 
 def uncalibrated(skill: Skill) -> Skill:
@@ -27,7 +28,7 @@ def uncalibrated(skill: Skill) -> Skill:
 def learn_from_samples(
     collector: Collector, skill: Skill, tried: Sequence[Tried], note: Callable[[str], None]
 ) -> Skill:
-    """Replaces what earlier samples taught it, and changes no single reply's probability.
+    """The probability of a reply that is not one of several candidates stays as it was.
 
     `tried` must be scored uncalibrated, by heads that have seen no reply to its questions.
     """
@@ -48,23 +49,22 @@ def _with_error_types(
     collector: Collector, skill: Skill, tried: Sequence[Tried], note: Callable[[str], None]
 ) -> Skill:
     """One head against the rest for each type, on what the correctness head reads and says."""
+    said = _log_odds(tried)[:, 0].astype(np.float32)
     tried = [each for each in tried if each.greedy.verdict.status == "scored"]
     sample = Sample(collector, [t.greedy.example for t in tried], [t.greedy.span for t in tried])
-    row = [skill.card.heads.index(CORRECTNESS)]
-    correctness = Linear(skill.heads.weight[row], skill.heads.bias[row])
-    heads, figures = {CORRECTNESS: correctness}, dict(skill.card.metrics)
-    types = [each.types for each in tried]
+    rows = zip(skill.card.heads, skill.heads.weight, skill.heads.bias, strict=True)
+    heads = {name: Linear(weight[None], bias[None]) for name, weight, bias in rows}
+    beside = heads[CORRECTNESS], said[np.isfinite(said)]
+    types, figures = [each.types for each in tried], dict(skill.card.metrics)
     for name in TYPES.values():
-        figures.pop(f"{name}_auc", None)
         labels = np.array([name in own for own in types], bool)
-        if min(labels.sum(), (~labels).sum()) < FEWEST_OF_A_TYPE:
-            note(f"{LEFT_OUT} {name} is left out: {labels.sum()} of {len(labels)} have it.")
-            continue
-        said = _log_odds(tried)[:, 0].astype(np.float32)
-        heads[name], held_out = fit_beside(sample, labels, skill.card.recipe, correctness, said)
-        figures[f"{name}_auc"] = round(metrics.auc(held_out, labels) or 0.0, 4)
-    weights, biases = [h.weight for h in heads.values()], [h.bias for h in heads.values()]
-    joined = Linear(np.vstack(weights), np.hstack(biases))
+        if min(labels.sum(), (~labels).sum()) >= FEWEST_OF_A_TYPE:
+            heads[name], held_out = fit_beside(sample, labels, skill.card.recipe, *beside)
+            figures[f"{name}_auc"] = round(metrics.auc(held_out, labels) or 0.0, 4)
+        else:
+            fate = "keeps its head" if name in heads else "is left out"
+            note(f"{TOO_FEW} {name} {fate}: {labels.sum()} of {len(labels)} have it.")
+    joined = side_by_side(list(heads.values()))
     return replace(skill.with_card(heads=tuple(heads), metrics=figures), heads=joined)
 
 
