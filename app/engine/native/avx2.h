@@ -4,7 +4,11 @@
 // input, is scaled to one Euclidean length, so by Cauchy-Schwarz no sum leaves 32 bits. That keeps
 // about 11 bits of a typical value, where bfloat16 keeps 8.
 
+#ifdef __AVX512BW__
+enum { PANEL = 32, TILE_ROWS = 12, ROW_LENGTH = 46000 };
+#else
 enum { PANEL = 16, TILE_ROWS = 6, ROW_LENGTH = 46000 };
+#endif
 
 typedef float operand;
 
@@ -29,31 +33,34 @@ static void prepare_rows(float *rows, int64_t tokens, int64_t width) {
     }
 }
 
-#ifdef __AVX512BW__  // The same sums, with a whole panel in one register.
+#ifdef __AVX512BW__  // The same sums, in registers twice as wide and twice as many.
 INLINE void tile(const int rows, const Linear *linear, int64_t column, const float *in, float *out,
                  const char *ahead, int64_t pace) {
     const int64_t inputs = linear->inputs, outputs = linear->outputs, stride = PADDED(inputs);
     const __m512i *weight = (const __m512i *)(linear->weight + column * inputs);
-    __m512i sums[TILE_ROWS] = {0};
-    for (const float *pair = in; pair < in + inputs / 2; pair++, weight++, ahead += pace) {
+    __m512i low[TILE_ROWS] = {0}, high[TILE_ROWS] = {0};
+    for (const float *pair = in; pair < in + inputs / 2; pair++, weight += 2, ahead += pace) {
         _mm_prefetch(ahead, _MM_HINT_T1);
-        const __m512i weights = _mm512_loadu_si512(weight);
-#pragma GCC unroll 6
+        _mm_prefetch(ahead + 64, _MM_HINT_T1);
+        const __m512i left = _mm512_loadu_si512(weight), right = _mm512_loadu_si512(weight + 1);
+#pragma GCC unroll 12
         for (int row = 0; row < rows; row++) {
-            __m512i products;
+            __m512i pairs, products;
             // Given intrinsics, gcc copies every sum at every turn.
-            __asm__("vpbroadcastd %2, %1; vpmaddwd %1, %3, %1; vpaddd %1, %0, %0"
-                    : "+v"(sums[row]), "=&v"(products)
-                    : "m"(pair[row * stride]), "v"(weights));
+            __asm__ volatile("vpbroadcastd %4, %2; vpmaddwd %2, %5, %3; vpaddd %3, %0, %0;"
+                             "vpmaddwd %2, %6, %2; vpaddd %2, %1, %1"
+                             : "+v"(low[row]), "+v"(high[row]), "=&v"(pairs), "=&v"(products)
+                             : "m"(pair[row * stride]), "v"(left), "v"(right));
         }
     }
-    const __m512 bias = _mm512_loadu_ps(linear->bias + column);
-#pragma GCC unroll 6
-    for (int row = 0; row < rows; row++) {
-        const __m512 units = _mm512_loadu_ps(linear->units + column) * in[row * stride + inputs];
-        _mm512_storeu_ps(out + row * outputs + column,
-                         _mm512_fmadd_ps(_mm512_cvtepi32_ps(sums[row]), units, bias));
-    }
+#pragma GCC unroll 12
+    for (int row = 0; row < rows; row++)
+        for (int64_t at = column; at < column + PANEL; at += 16) {
+            const __m512 sums = _mm512_cvtepi32_ps(at == column ? low[row] : high[row]);
+            const __m512 units = _mm512_loadu_ps(linear->units + at) * in[row * stride + inputs];
+            _mm512_storeu_ps(out + row * outputs + at,
+                             _mm512_fmadd_ps(sums, units, _mm512_loadu_ps(linear->bias + at)));
+        }
 }
 #else
 INLINE void tile(const int rows, const Linear *linear, int64_t column, const float *in, float *out,

@@ -23,7 +23,7 @@ static void product(const Linear *linear, int64_t tokens, operand *in, float *ou
              out + row * linear->outputs, next + panel_bytes * index / tiles, 4 * PANEL / tiles); \
         break;
                 CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6)
-#ifdef __AVX512BF16__
+#ifdef __AVX512BW__
                 CASE(7) CASE(8) CASE(9) CASE(10) CASE(11) CASE(12)
 #endif
             }
