@@ -23,6 +23,13 @@ skill() {
   base=(--probe "$out")
 }
 
+# resample ROWS. On rows that neither a skill nor a certificate is fitted on.
+resample() {
+  tail -n 1300 "$data/triviaqa.train.jsonl" >"$cut/resampled.jsonl"
+  misgiving resample --data "$cut/resampled.jsonl" --limit "$1" --resamples 10 \
+    --probe "$out" --out "$out"
+}
+
 # certify ROWS. On the file's last rows, which no skill is fitted on. A new skill voids it.
 certify() {
   tail -n "$1" "$data/triviaqa.train.jsonl" >"$cut/unseen.jsonl"
@@ -55,6 +62,7 @@ for size in "$@"; do
     skill coreference winobias:300:120
     skill inference nli:300:100
     skill sentiment imdb:200:80
+    resample 110
     certify 500
     ;;
   *)

@@ -28,7 +28,13 @@ def test_the_default_model_can_keep_errors_under_a_fifth():
     assert 0.5 < Detector(bundled("1.7B")).threshold(0.2, "facts", "greedy") < 1
 
 
-def test_the_360m_probe_predicts_error_types_and_discounts_the_best_of_eight():
-    card = bundled("360M").skills["facts"].card
+@pytest.mark.parametrize("size", ["360M", "1.7B"])
+def test_the_larger_probes_predict_error_types_and_are_calibrated_for_a_choice(size):
+    card = bundled(size).skills["facts"].card
     assert {"consistently_correct", "many_answers"} < set(card.heads)
+    assert {f"best_of_{count}" for count in range(2, 9)} < set(card.decodings)
+
+
+def test_the_360m_probe_discounts_the_best_of_eight():
+    card = bundled("360M").skills["facts"].card
     assert card.calibration("best_of_8").intercept < card.calibration("greedy").intercept
