@@ -53,6 +53,7 @@ for size in "$@"; do
     skill coreference winobias:500:200
     skill inference nli:500:200
     skill sentiment imdb:300:150
+    resample 350
     ;;
   1.7B)
     layers=11,14,17

@@ -37,4 +37,6 @@ def test_the_larger_probes_predict_error_types_and_are_calibrated_for_a_choice(s
 
 def test_the_360m_probe_discounts_the_best_of_eight():
     card = bundled("360M").skills["facts"].card
-    assert card.calibration("best_of_8").intercept < card.calibration("greedy").intercept
+    assert (
+        card.calibration("best_of_8").sample_discount > card.calibration("greedy").sample_discount
+    )
