@@ -45,6 +45,9 @@ class Probe:
     skills: Mapping[str, Skill]
     digest: str = ""  # Of probe.json, which holds the weights' own. Empty until it is stored.
 
+    def with_skills(self, changed: Mapping[str, Skill]) -> "Probe":
+        return Probe(self.model, {**self.skills, **changed})
+
     @property
     def card(self) -> Card:
         return Card(model=self.model, skills={n: skill.card for n, skill in self.skills.items()})

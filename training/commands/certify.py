@@ -35,7 +35,6 @@ def certify(
 
     from app.engine.checkpoint import open_checkpoint
     from probes import folder
-    from probes.probe import Probe
     from training import summary
     from training.certificates import recertified
     from training.destination import destination
@@ -47,7 +46,7 @@ def certify(
     with trial(checkpoint, probe, None, sources, asking, judge) as run:
         old = run.detector.probe
         changed = recertified(old, score(run.collector, run.detector, run.examples))
-    folder.save(Probe(old.model, {**old.skills, **changed}), out)
+    folder.save(old.with_skills(changed), out)
     for name, skill in changed.items():
         print(name, *summary.certificates(skill.card) or ["  No rate can be certified."], sep="\n")
     print(f"Probe: {out}")

@@ -41,7 +41,6 @@ def resample(
 
     from app.engine.checkpoint import open_checkpoint
     from probes import folder
-    from probes.probe import Probe
     from training import summary
     from training.destination import destination
     from training.resampling.extension import resampled_skills
@@ -51,7 +50,7 @@ def resample(
     out = destination(out, checkpoint.name)
     with trial(checkpoint, probe, skill, sources, asking, judge) as run:
         old, changed = run.detector.probe, resampled_skills(run, resamples, skill)
-    folder.save(Probe(old.model, {**old.skills, **changed}), out)
+    folder.save(old.with_skills(changed), out)
     for name, each in changed.items():
         print(summary.of_error_types(name, each.card))
     print(f"Probe: {out}")
