@@ -11,15 +11,13 @@ from app.commands.serve import serve
 from app.errors import UserError
 from probes.errors import ProbeError
 from training.commands.analyze import analyze
-from training.commands.certify import certify
 from training.commands.data import data
 from training.commands.evaluate import evaluate
 from training.commands.grade import grade
 from training.commands.import_probe import import_probe
-from training.commands.recalibrate import recalibrate
-from training.commands.resample import resample
 from training.commands.review import review
 from training.commands.train import train
+from training.commands.updating import certify, recalibrate, resample
 
 cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _ON_PROBES = (train, evaluate, analyze, recalibrate, resample, certify)

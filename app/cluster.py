@@ -15,12 +15,17 @@ from app.engine.settings import EngineSettings
 from app.errors import UserError
 
 
-@contextmanager
-def connected(address: str | None) -> Iterator[None]:
+def require_ray() -> None:
+    """Call this before anything imports Ray, which reads its variables then."""
     if importlib.util.find_spec("ray") is None:
         raise UserError("This needs Ray. Install Misgiving with its ray extra: '.[ray]'.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # It would fold requests' log lines into one.
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    require_ray()
     import ray
 
     # Workers import from the folder that Ray starts in, where an app.py would shadow our package.

@@ -15,10 +15,10 @@ from typing import Any
 
 import httpx
 
-from app.refusal import opens_by_declining
+from app.scoring.refusal import opens_by_declining
 from benchmarks.servers import serving
 from training import metrics
-from training.conversation import conversation
+from training.collecting.questions import conversation
 from training.data.sources import load
 from training.grading.grader import is_correct
 from training.row import Row

@@ -14,15 +14,15 @@ from functools import partial
 
 import numpy as np
 
-from app.detector import Detector
 from app.engine.checkpoint import open_checkpoint
-from app.engine.loading import Model, load_model
-from app.engine.request import Request, Update
+from app.engine.interface import Request, Update
+from app.engine.local.engine import LocalEngine
+from app.engine.local.loading import load_local_engine
 from app.engine.settings import DEFAULT_MODEL, EngineSettings
-from app.probe_lookup import load_detector
-from app.prompt import Message, PromptBuilder
-from app.reply import ReplyText
-from app.tracing import TraceBuilder
+from app.scoring.detector import Detector
+from app.scoring.lookup import load_detector
+from app.scoring.transcript import Transcript
+from app.text.prompt import Message, Prompt, PromptBuilder
 from probes.trace import PROMPT_CAPTURES
 from training.data.sources import load
 
@@ -41,7 +41,7 @@ class Run:
         return [token.id for update in self.updates for token in update.tokens]
 
 
-def run(model: Model, requests: Sequence[Request]) -> list[Run]:
+def run(engine: LocalEngine, requests: Sequence[Request]) -> list[Run]:
     runs, start = [Run() for _ in requests], time.perf_counter()
     finished: queue.SimpleQueue[Update] = queue.SimpleQueue()
 
@@ -51,28 +51,26 @@ def run(model: Model, requests: Sequence[Request]) -> list[Run]:
         if update.finish:
             finished.put(update)
 
-    model.engine.submit((r, partial(listen, own)) for r, own in zip(requests, runs, strict=True))
+    engine.submit((r, partial(listen, own)) for r, own in zip(requests, runs, strict=True))
     for _ in requests:
         if error := finished.get().error:
             raise error
     return runs
 
 
-def scoring_cost(model: Model, detector: Detector, questions: Sequence[str]) -> None:
-    prompts, total, scoring = PromptBuilder(model.checkpoint.tokenizer), 0.0, 0.0
+def scoring_cost(engine: LocalEngine, detector: Detector, questions: Sequence[str]) -> None:
+    prompts, total, scoring = PromptBuilder(engine.model.checkpoint.tokenizer), 0.0, 0.0
     for question in questions:
         prompt = prompts.chat([{"role": "user", "content": question}])
         request = Request(prompt, 64, taps=detector.taps, prompt_captures=PROMPT_CAPTURES)
-        (reply,) = run(model, [request])
+        (reply,) = run(engine, [request])
         total += reply.times[-1]
 
-        text = ReplyText(prompts.tokenizer, ())
-        for token in reply.token_ids:
-            text.add(token)
-        start, trace = time.perf_counter(), TraceBuilder(detector.taps)
+        start = time.perf_counter()
+        transcript = Transcript(prompts.tokenizer, Prompt(prompt), request)
         for update in reply.updates:
-            trace.add(update)
-        detector.judge(trace.build(text.text, text.offsets))
+            transcript.add(update)
+        detector.judge(transcript.trace())
         scoring += time.perf_counter() - start
     print(
         f"Of a request's {1000 * total / len(questions):.0f} ms, "
@@ -80,15 +78,17 @@ def scoring_cost(model: Model, detector: Detector, questions: Sequence[str]) -> 
     )
 
 
-def tapping_cost(model: Model, detector: Detector, question: str) -> None:
+def tapping_cost(engine: LocalEngine, detector: Detector, question: str) -> None:
     """The same few steps with and without taps, in quick turns, so that drift in speed cancels."""
-    prompt = PromptBuilder(model.checkpoint.tokenizer).chat([{"role": "user", "content": question}])
+    prompt = PromptBuilder(engine.model.checkpoint.tokenizer).chat(
+        [{"role": "user", "content": question}]
+    )
     plain = Request(prompt, 4)
     tapped = replace(plain, taps=detector.taps)
     costs = []
     for number in range(TURNS):
         order = (plain, tapped) if number % 2 else (tapped, plain)
-        times = {request: run(model, [request])[0].times for request in order}
+        times = {request: run(engine, [request])[0].times for request in order}
         decoding = {request: own[-1] - own[0] for request, own in times.items()}
         costs.append(decoding[tapped] / decoding[plain] - 1)
     resampled = np.random.default_rng(0).choice(costs, (1000, TURNS))
@@ -99,31 +99,31 @@ def tapping_cost(model: Model, detector: Detector, question: str) -> None:
     )
 
 
-def second_turn(model: Model, questions: Sequence[str]) -> None:
-    prompts, text = PromptBuilder(model.checkpoint.tokenizer), "Here is a quiz.\n"
+def second_turn(engine: LocalEngine, questions: Sequence[str]) -> None:
+    prompts, text = PromptBuilder(engine.model.checkpoint.tokenizer), "Here is a quiz.\n"
     remaining = iter(questions)
     while len(prompts.tokenizer.encode(text).ids) < 1000:
         text += next(remaining) + "\n"
     messages: list[Message] = [{"role": "user", "content": f"{text}Answer the first question."}]
-    (first,) = run(model, [Request(prompts.chat(messages), 16)])
+    (first,) = run(engine, [Request(prompts.chat(messages), 16)])
     reply = prompts.tokenizer.decode(first.token_ids)
     messages += [{"role": "assistant", "content": reply}]
     messages += [{"role": "user", "content": "And now the second question, please."}]
-    (second,) = run(model, [Request(prompts.chat(messages), 16)])
+    (second,) = run(engine, [Request(prompts.chat(messages), 16)])
     print(
         f"After 1,000 tokens, the first turn starts in {first.times[0]:.2f} s and the second in "
         f"{second.times[0]:.2f} s: {first.times[0] / second.times[0]:.0f} times sooner."
     )
 
 
-def decoding_curve(model: Model) -> None:
+def decoding_curve(engine: LocalEngine) -> None:
     """No two clients share a prompt. Each prompt is read first, so that they decode together."""
-    cache, chance = model.engine.runner.cache, random.Random(0)
+    cache, chance = engine.runner.cache, random.Random(0)
     print("| Clients | Context | Step, ms | KV cache read, MB |\n|---|---|---|---|")
     for clients, context in LOADS:
         prompts = [tuple(chance.choices(range(100, 9000), k=context)) for _ in range(clients)]
-        run(model, [Request(prompt, 1) for prompt in prompts])
-        runs = run(model, [Request(prompt, STEPS + 2) for prompt in prompts])
+        run(engine, [Request(prompt, 1) for prompt in prompts])
+        runs = run(engine, [Request(prompt, STEPS + 2) for prompt in prompts])
         step = np.median(np.concatenate([np.diff(each.times) for each in runs]))
         read = clients * context * (cache.bytes_per_token if cache else 0)
         print(f"| {clients} | {context:,} | {1000 * step:.0f} | {read / 1e6:,.0f} |", flush=True)
@@ -137,15 +137,15 @@ def main() -> None:
     asked = parser.parse_args()
     questions = [row.question for row in load(asked.questions).rows]
     checkpoint = open_checkpoint(EngineSettings(asked.model, runner=asked.runner, drafting=False))
-    detector, model = load_detector(checkpoint), load_model(checkpoint)
+    detector, engine = load_detector(checkpoint), load_local_engine(checkpoint)
     try:
-        print(f"{checkpoint.name} at {checkpoint.precision}, on the {model.runner_name} runner")
-        scoring_cost(model, detector, questions[:12])
-        tapping_cost(model, detector, questions[0])
-        second_turn(model, questions[100:])
-        decoding_curve(model)
+        print(f"{checkpoint.name} at {checkpoint.precision}, on the {engine.model.runner} runner")
+        scoring_cost(engine, detector, questions[:12])
+        tapping_cost(engine, detector, questions[0])
+        second_turn(engine, questions[100:])
+        decoding_curve(engine)
     finally:
-        model.engine.close()
+        engine.close()
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
 
 

@@ -19,8 +19,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from app.prompt import Message
-from training.analysis import paper_recipe
+from app.text.prompt import Message
+from training.collecting import asking as paper_recipe
 
 GATHER_SECONDS = 0.02  # For clients that send together to land in one batch.
 

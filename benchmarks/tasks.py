@@ -11,23 +11,24 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from app.detector import Detector
 from app.engine.checkpoint import open_checkpoint
 from app.engine.settings import DEFAULT_MODEL, EngineSettings
-from app.probe_lookup import load_detector
+from app.scoring.detector import Detector
+from app.scoring.lookup import load_detector
 from probes.probe import Probe
 from training import metrics
-from training.analysis.paper_recipe import paper_probe
-from training.analysis.study import scored_sample
-from training.collect import Collector, collecting
+from training.collecting.collector import Collector, collecting
+from training.collecting.gathering import gather
+from training.collecting.questions import pose
 from training.data.columns import Columns
 from training.data.sources import Source
-from training.evaluation import score, summarise
-from training.examples import gather, pose
+from training.data.tasks import Task, load_sources
+from training.examples import score
 from training.grading.settings import JudgeSettings
+from training.measuring.baselines import paper_probe, scored_sample
+from training.measuring.evaluation import summarise
+from training.pipeline.skill import SkillTraining
 from training.settings import Asking, Fitting
-from training.tasks import Task, load_sources
-from training.train import train
 
 TASKS = {
     "facts": ("triviaqa", "hotpotqa", "nq_open", "movies"),
@@ -54,16 +55,16 @@ def rows_of(
     read = (kept or served.probe.skills["facts"]).card.recipe.readings
     layers = sorted({collector.model.layers().index(reading.tap) for reading in read})
     fitting = Fitting(layers=",".join(map(str, layers)), router=False, certify=0)
-    trained = train(collector, Task(name, sources, tests), asking, fitting, judge)
+    trained = SkillTraining(collector, Task(name, sources, tests), asking, fitting, judge).train()
     alone = Detector(Probe(served.probe.model, {name: trained.skill}))
     mlps = [collector.model.layers("mlp")[number] for number in layers]
 
     for task, test in zip(TASKS[name], tests, strict=True):
         unseen = "" if f"{task}.train.jsonl" in fitted else " (unseen)"
         examples = gather(collector, pose(collector, [test], asking), served.taps, judge)
-        routed = score(collector, served, examples)
+        routed = score(served, examples)
         routes = [result.verdict.skill for result in routed]
-        results = routed if kept else score(collector, alone, examples)
+        results = routed if kept else score(alone, examples)
         figures = summarise(results)
         row = [
             task + (unseen if kept else " (left out)"),
@@ -73,7 +74,8 @@ def rows_of(
             f"{figures['scored_share']:.1%}",
         ]
         if "auc" in figures:
-            tested = scored_sample(collector, results)
+            tested = scored_sample(results)
+            collector.reread([*trained.fitted.examples, *tested.examples], mlps, "MLP outputs")
             log_odds, _ = paper_probe(trained.fitted, tested, mlps)
             row += [
                 "{auc:.3f} ({auc_low:.2f} to {auc_high:.2f})".format(**figures),

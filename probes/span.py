@@ -38,9 +38,10 @@ class SpanHead:
         return best_span(trace, self.tagger(token_features(trace, self.taps)))
 
 
-def token_features(trace: Trace, taps: tuple[str, ...]) -> Floats:
+def token_features(trace: Trace, taps: tuple[str, ...], tokens: slice | None = None) -> Floats:
     """[tokens, 2 * taps * hidden]: every tap before the token, then every tap at it."""
-    rows = np.concatenate([trace.rows(tap) for tap in taps], axis=1)
+    kept = slice(tokens.start, tokens.stop + 1) if tokens else slice(None)
+    rows = np.concatenate([trace.rows(tap)[kept] for tap in taps], axis=1)
     return np.concatenate([rows[:-1], rows[1:]], axis=1)
 
 

@@ -42,6 +42,9 @@ class Trace:
         """[1 + tokens, hidden]: the token before the text, then each of its own."""
         return self.activations[tap][-len(self) - 1 :]
 
+    def after(self, start: int) -> "Trace":
+        return self.within(start, len(self.text)) if start else self
+
     def within(self, start: int, end: int) -> "Trace":
         """The trace of `text[start:end]` alone, such as what follows a model's reasoning."""
         first, last, _ = self.tokens_of(start, end).indices(len(self))

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.engine.checkpoint import open_checkpoint
 from app.engine.settings import EngineSettings
-from app.probe_lookup import describe
+from app.scoring.lookup import describe
 from probes import folder
 from probes.card import Decoding, Reading, Recipe, RouterCard, SkillCard
 from probes.features import STATISTICS

@@ -5,7 +5,7 @@ import pytest
 import tiny
 from transformers import AutoTokenizer
 
-from app.prompt import PromptBuilder, PromptError
+from app.text.prompt import PromptBuilder, PromptError
 
 ALTERNATING = (
     "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"

@@ -1,21 +1,63 @@
-"""Rows with the model's replies and their verdicts: what fitting and evaluating start from."""
+"""Graded replies with their traces: what collecting makes, and fitting and measuring start from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
 
-from app.errors import UserError
-from app.prompt import PromptError
-from probes.trace import Trace
-from training.collect import Collector, Job, Reply
-from training.conversation import conversation
-from training.data.sources import Source
-from training.grading.grader import locate
-from training.grading.settings import JudgeSettings
-from training.grading.verdicts import verdicts
-from training.progress import say
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.interface import Sampling
+from app.scoring.detector import Detector, Verdict
+from app.text.prompt import Offsets, Prompt
+from probes.card import GREEDY, Pooling
+from probes.features import pool, statistics
+from probes.span import Span
+from probes.trace import Floats, Trace
+from training import splits
 from training.row import Row
-from training.settings import Asking
-from training.splits import groups
+
+Labels = NDArray[np.bool_]
+
+
+def key_of(*parts: object) -> bytes:
+    """Stored replies are found by this, so what goes into it is part of the format."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()[:16]
+
+
+@dataclass(frozen=True)
+class Order:
+    """One reply to collect."""
+
+    prompt: Prompt
+    max_tokens: int = 0
+    response: str | None = None  # Given, it is teacher-forced and nothing is generated.
+    sampling: Sampling = field(default_factory=Sampling)
+
+    @property
+    def key(self) -> bytes:
+        changed = {k: v for k, v in asdict(self.sampling).items() if v != getattr(Sampling(), k)}
+        return key_of(self.prompt.tokens, self.max_tokens, changed, self.prompt.stops)
+
+
+@dataclass(frozen=True)
+class Collected:
+    """A reply, small enough to keep for every row. Its activations stay on disk until read."""
+
+    text: str
+    offsets: Offsets
+    cut_off: bool
+    start: int  # Where the reasoning ends, and what is graded and scored begins.
+    read: Callable[[Sequence[str]], Trace] = field(compare=False, repr=False)
+
+    @property
+    def content(self) -> str:
+        return self.text[self.start :]
+
+    def trace(self, taps: Sequence[str] = ()) -> Trace:
+        """Of the content."""
+        return self.read(taps).after(self.start)
 
 
 @dataclass(frozen=True)
@@ -23,83 +65,105 @@ class Question:
     row: Row
     source: str
     group: int  # The same for rows that ask the same.
-    job: Job
+    order: Order
     varied: bool = False  # Asked in another way than the row has it.
 
 
 @dataclass(frozen=True)
 class Example:
     question: Question
-    reply: Reply
+    reply: Collected
     correct: bool
     gold_span: tuple[int, int] | None  # Where a right reply gives its answer. Never a feature.
 
     @property
     def sampled(self) -> bool:
-        return self.question.job.sampling.temperature > 0
+        return self.question.order.sampling.temperature > 0
 
 
-def pose(collector: Collector, sources: Sequence[Source], asking: Asking) -> list[Question]:
-    """The sources' rows as prompts, without those that do not fit in the model's context."""
-    pairs = [(source, row) for source in sources for row in source.rows]
-    prompts, context, options = collector.prompts, collector.model.context, asking.template_options
-    questions, too_long = [], []
-    for (source, row), group in zip(pairs, groups([row for _, row in pairs]), strict=True):
-        try:
-            prompt = prompts.chat(conversation(row, asking.system_prompt), None, options)
-        except PromptError as error:
-            raise UserError(f"{row.origin or source.name}: {error}") from error
-        if row.response is None:
-            job = Job(prompt, asking.max_tokens or source.max_tokens, stops=prompts.stops)
-        else:
-            job = Job(prompt, len(prompts.reply(row.response)[0]), row.response)
-        if len(prompt) + job.max_tokens > context:
-            too_long.append(row.origin or source.name)
-        else:
-            questions.append(Question(row, source.name, group, job))
-    if too_long:
-        problem = (
-            f"{len(too_long)} rows do not fit, with their replies, in a context of {context} "
-            f"tokens (the first: {too_long[0]}). Raise --max-model-len, or lower --max-tokens."
+@dataclass(frozen=True)
+class Sample:
+    """Replies that give an answer, each with the span that a head found: what heads fit on."""
+
+    examples: Sequence[Example]
+    spans: Sequence[Span | None]
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @property
+    def correct(self) -> Labels:
+        return np.array([example.correct for example in self.examples], bool)
+
+    @property
+    def folds(self) -> splits.Folds:
+        return splits.folds([example.question.group for example in self.examples])
+
+    def take(self, indices: Sequence[int]) -> "Sample":
+        examples, spans = [self.examples[i] for i in indices], [self.spans[i] for i in indices]
+        return Sample(examples, spans)
+
+    def first(self, rows: int) -> "Sample":
+        return self.take(range(min(rows, len(self))))
+
+    def traces(self) -> list[Trace]:
+        """Without activations."""
+        return [example.reply.trace() for example in self.examples]
+
+    def pooled(self, tap: str, poolings: Sequence[Pooling]) -> Floats:
+        """[poolings, replies, hidden]. One tap at a time is all that memory ever holds."""
+        hidden = self.examples[0].reply.trace([tap]).rows(tap).shape[1]
+        pooled = np.empty((len(poolings), len(self), hidden), np.float32)
+        for index, (example, span) in enumerate(zip(self.examples, self.spans, strict=True)):
+            rows = example.reply.trace([tap]).rows(tap)
+            pooled[:, index] = [pool(rows, pooling, span) for pooling in poolings]
+        return pooled
+
+    def statistics(self, names: Sequence[str]) -> Floats:
+        pairs = zip(self.traces(), self.spans, strict=True)
+        return np.stack([statistics(names, trace, span) for trace, span in pairs])
+
+
+@dataclass(frozen=True)
+class Resampled:
+    greedy: Example
+    samples: Sequence[Example]
+
+
+@dataclass(frozen=True)
+class Scored:
+    example: Example
+    verdict: Verdict
+    span: Span | None
+    lowest_logprob: float | None  # In the span or, with none, in the reply. None unless scored.
+
+    @property
+    def answer(self) -> str | None:
+        """The span or, for a skill that finds none, the reply. None unless scored."""
+        if self.verdict.status != "scored":
+            return None
+        return self.verdict.answer.text if self.verdict.answer else self.example.reply.content
+
+
+def score(
+    detector: Detector,
+    examples: Sequence[Example],
+    skill: str | None = None,
+    decoding: str = GREEDY,
+) -> list[Scored]:
+    results = []
+    for example in examples:
+        trace = example.reply.trace(detector.taps)
+        verdict = detector.judge(
+            trace,
+            cut_off=example.reply.cut_off,
+            skill=skill,
+            decoding=decoding,
+            sampled=example.sampled,
         )
-        if not questions:
-            raise UserError(problem)
-        say(f"Warning: {problem} They are left out.")
-    return questions
-
-
-def gather(
-    collector: Collector,
-    questions: Sequence[Question],
-    taps: Sequence[str],
-    judge: JudgeSettings,
-    label: str = "Collecting",
-) -> list[Example]:
-    """Afterwards `collector.trace` has `taps` for each example's reply."""
-    replies = collector.collect([question.job for question in questions], taps, label)
-    pairs = [
-        (question.row, reply.content) for question, reply in zip(questions, replies, strict=True)
-    ]
-    ungraded = [(row, text) for row, text in pairs if row.answers and not _has_verdict(row)]
-    graded = iter(verdicts(ungraded, judge))
-    examples = []
-    for question, reply in zip(questions, replies, strict=True):
-        row = question.row
-        correct = bool(row.correct) if _has_verdict(row) or not row.answers else next(graded)
-        gold_span = locate(row, reply.content) if correct and row.answers else None
-        examples.append(Example(question, reply, correct, gold_span))
-    return examples
-
-
-def looks_foreign(traces: Sequence[Trace]) -> bool:
-    """Whether another model wrote these replies.
-
-    In a model's own samples the mean surprisal equals the mean entropy, and in its greedy replies
-    it is lower.
-    """
-    surprisal = -sum(float(trace.logprobs.sum()) for trace in traces)
-    return surprisal > 1.1 * sum(float(trace.entropies.sum()) for trace in traces)
-
-
-def _has_verdict(row: Row) -> bool:
-    return row.response is not None and row.correct is not None
+        span = lowest = None
+        if verdict.skill and verdict.status == "scored":
+            span = detector.find(trace, verdict.skill)
+            lowest = float(trace.logprobs[span.tokens if span else slice(None)].min())
+        results.append(Scored(example, verdict, span, lowest))
+    return results

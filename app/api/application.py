@@ -12,18 +12,16 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from app.api import completions, routes
+from app.api import answers, routes
 from app.api.gate import Gate
 from app.api.service import Service
-from app.api.settings import ServerSettings
-from app.engine.settings import EngineSettings
 
 PLAYGROUND = Path(__file__).parents[1] / "playground"
 
 
-def create_app(engine: EngineSettings, settings: ServerSettings) -> FastAPI:
-    """Loads the model, which takes a while. The application's lifespan closes it."""
-    service = Service(engine, settings)
+def create_app(service: Service) -> FastAPI:
+    """The application's lifespan closes the service."""
+    settings = service.settings
     app = FastAPI(
         title="Misgiving",
         summary="OpenAI's API, with the probability that each answer is right.",
@@ -35,7 +33,7 @@ def create_app(engine: EngineSettings, settings: ServerSettings) -> FastAPI:
         exception_handlers={HTTPException: _to_gate, RequestValidationError: _to_gate},
     )
     app.state.service = service
-    app.include_router(completions.router)
+    app.include_router(answers.router)
     app.include_router(routes.router)
     _add_playground(app)
     app.add_middleware(Gate, settings=settings, metrics=service.metrics)

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from app.engine.request import EngineStoppedError, OverloadedError
+from app.engine.interface import EngineStoppedError, OverloadedError
 from app.errors import RequestError, UserError
 
 logger = logging.getLogger(__name__)

@@ -4,12 +4,12 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
-from app.answerer import Conversation
+from app.answering.job import Choice
 from app.api.errors import ApiError
+from app.api.formats.wire import Stamp
 from app.api.metrics import Metrics
-from app.api.responses import Envelope
-from app.job import Choice
-from app.record import Record
+from app.api.record import Recorder
+from app.text.prompt import Conversation
 
 
 @dataclass(slots=True)
@@ -23,7 +23,7 @@ class _Recent:
 class History:
     """Used from the event loop alone."""
 
-    def __init__(self, record: Record | None, metrics: Metrics, window: int) -> None:
+    def __init__(self, record: Recorder | None, metrics: Metrics, window: int) -> None:
         self._record, self._metrics, self._window = record, metrics, window
         self._recent: OrderedDict[str, _Recent] = OrderedDict()
         metrics.watch("recording", "1 while exchanges are recorded.", lambda: self.recording)
@@ -32,9 +32,9 @@ class History:
     def recording(self) -> bool:
         return self._record is not None and not self._record.failed
 
-    def add(self, envelope: Envelope, choice: Choice, conversation: Conversation | None) -> None:
+    def add(self, stamp: Stamp, choice: Choice, conversation: Conversation | None) -> None:
         """A plain completion has no conversation to train on, so it is not recorded."""
-        key, reply = _key(envelope["id"], choice.shown.index), choice.reply
+        key, reply = _key(stamp.id, choice.shown.index), choice.reply
         recorded = False
         if conversation and self.recording:
             prompting = {
@@ -44,8 +44,8 @@ class History:
             recorded = self._append(
                 "exchange",
                 id=key,
-                created=envelope["created"],
-                model=envelope["model"],
+                created=stamp.created,
+                model=stamp.model,
                 messages=conversation.messages,
                 **{name: value for name, value in prompting.items() if value},
                 response=reply.text,
@@ -72,7 +72,7 @@ class History:
     def reopen(self) -> None:
         """Follows a rotated file, and resumes after a full disk."""
         if old := self._record:
-            self._record = Record(old.path)
+            self._record = Recorder(old.path)
             old.close()
 
     def close(self) -> None:

@@ -11,10 +11,10 @@ from typing import Any, TypeVar, get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.metrics import MetricWrapperBase
 
-from app.detector import Detector, Status
-from app.engine.engine import Engine
-from app.generation import FinishReason, Generation
-from app.job import Choice, Job
+from app.answering.generation import FinishReason, Generation
+from app.answering.job import Choice, Job
+from app.engine.interface import Engine
+from app.scoring.detector import Detector, Status
 
 PREFIX = "misgiving"
 BANDS = tuple(f"{tenth / 10:.1f}-{(tenth + 1) / 10:.1f}" for tenth in range(10))

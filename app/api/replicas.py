@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -21,9 +21,10 @@ from starlette.routing import Route
 
 from app.api.application import create_app
 from app.api.errors import ApiError
-from app.api.server import configure_log
+from app.api.server import bind, configure_log, warn_if_open
+from app.api.service import open_service, vetted
 from app.api.settings import ServerSettings
-from app.cluster import share_of_cluster
+from app.cluster import connected, portable, share_of_cluster
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 
@@ -64,13 +65,13 @@ class _Merged:
 class Replica:
     def __init__(self, engine: EngineSettings, settings: ServerSettings, board: Any) -> None:
         configure_log()
-        self._app, self._board = create_app(engine, settings), board
+        self._app, self._board = create_app(open_service(engine, settings)), board
         self._name = serve.get_replica_context().replica_id.unique_id
         threading.Thread(target=self._keep_posting, daemon=True).start()
 
     def check_health(self) -> None:
         """Ray replaces a replica for which this raises."""
-        if not self._app.state.service.answerer.model.engine.alive:
+        if not self._app.state.service.answerer.engine.alive:
             raise RuntimeError("The engine has stopped.")
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -93,6 +94,24 @@ class Replica:
 
 
 def run(engine: EngineSettings, settings: ServerSettings) -> None:
+    """Whatever one process would refuse is refused here, before Ray starts."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    configure_log()
+    with bind(settings) as listener:
+        host, port = listener.getsockname()[:2]
+    warn_if_open(host, settings)
+    vetted(engine, settings)
+    settings = replace(
+        settings,
+        port=port,
+        probe=settings.probe and settings.probe.absolute(),
+        served_model_name=settings.served_model_name or [engine.model],
+    )
+    with connected(settings.ray_address):
+        _serve(portable(engine), settings)
+
+
+def _serve(engine: EngineSettings, settings: ServerSettings) -> None:
     """Needs a connected cluster. Serves until SIGTERM or SIGINT, and then drains."""
     quiet = {"enable_access_log": False, "log_level": "WARNING"}
     deployment: Any = serve.deployment(

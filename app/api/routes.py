@@ -1,27 +1,71 @@
 """The routes that do not run the model: models, feedback, health and metrics."""
 
+from typing import Literal
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel, Field, StrictBool
+from typing_extensions import TypedDict
 
+from app.answering.policy import certified_rates
 from app.api.errors import ApiError
+from app.api.formats.requests import MAX_CHOICES, example
 from app.api.openapi import KEY, errors
-from app.api.requests import FeedbackRequest
-from app.api.responses import (
-    Feedback,
-    Health,
-    ModelDescription,
-    ModelList,
-    ProbeDescription,
-    SkillDescription,
-)
 from app.api.service import Service
-from app.detector import Detector
-from app.engine.request import EngineStoppedError
-from app.policy import certified_rates
+from app.engine.interface import EngineStoppedError
+from app.scoring.detector import Detector
 from probes.card import CORRECTNESS
 
 router = APIRouter()
+
+
+class FeedbackRequest(BaseModel):
+    model_config = example(id="chatcmpl-5f0c6d8e2b7a4f1c9d3e8a6b", correct=True)
+
+    id: str = Field(description="The id of a recent response.")
+    correct: StrictBool
+    index: int = Field(0, ge=0, lt=MAX_CHOICES, description="Which of its choices.")
+
+
+class Feedback(TypedDict):
+    """`recorded` says whether the verdict went into the record file."""
+
+    id: str
+    correct: bool
+    recorded: bool
+
+
+class SkillDescription(TypedDict):
+    """`target` is what the probability predicts. `metrics` are held-out figures."""
+
+    target: Literal["correctness", "consistency"]
+    metrics: dict[str, float]
+    error_types: list[str]
+    certified_error_rates: dict[str, list[float]]
+
+
+class ProbeDescription(TypedDict):
+    digest: str
+    skills: dict[str, SkillDescription]
+
+
+class ModelDescription(TypedDict):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    max_model_len: int
+    probe: ProbeDescription | None
+
+
+class ModelList(TypedDict):
+    object: Literal["list"]
+    data: list[ModelDescription]
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
 
 
 @router.get("/v1/models", dependencies=[KEY], responses=errors(401))
@@ -57,7 +101,7 @@ async def responses() -> None:
 async def health(request: Request) -> Health:
     """200 only while the engine can answer."""
     service: Service = request.app.state.service
-    if not service.answerer.model.engine.alive:
+    if not service.answerer.engine.alive:
         raise EngineStoppedError("The engine has stopped.")
     return Health(status="ok")
 
@@ -76,7 +120,7 @@ def _describe(service: Service, name: str) -> ModelDescription:
         object="model",
         created=service.started,
         owned_by="misgiving",
-        max_model_len=service.answerer.model.context,
+        max_model_len=service.answerer.engine.model.context,
         probe=_describe_probe(detector) if detector else None,
     )
 

@@ -10,13 +10,13 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import uvicorn
 from fastapi import FastAPI
 
+from app.api.application import create_app
+from app.api.service import open_service
 from app.api.settings import ServerSettings
-from app.cluster import connected, portable
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 
@@ -31,10 +31,8 @@ def run(engine: EngineSettings, settings: ServerSettings) -> None:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is a probe to reload.
         configure_log()
         host, port = listener.getsockname()[:2]
-        _warn_if_open(host, settings)
-        from app.api.application import create_app  # Imports torch, which takes seconds.
-
-        app = create_app(engine, settings)
+        warn_if_open(host, settings)
+        app = create_app(open_service(engine, settings))
         gc.freeze()  # A full collection over torch and transformers would pause every request.
         server = build_server(app, settings)
         # uvicorn raises these again once it has drained. Handled, they leave the exit status 0.
@@ -44,30 +42,6 @@ def run(engine: EngineSettings, settings: ServerSettings) -> None:
             listener.listen()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         asyncio.run(_serve(server, listener, app, url))
-
-
-def run_replicas(engine: EngineSettings, settings: ServerSettings) -> None:
-    """Whatever one process would refuse is refused here, before Ray starts."""
-    if settings.record:
-        raise UserError("--record writes one process's file, so it cannot go with --replicas.")
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    configure_log()
-    with bind(settings) as listener:
-        host, port = listener.getsockname()[:2]
-    _warn_if_open(host, settings)
-    from app.api.service import vetted
-
-    vetted(engine, settings)
-    settings = replace(
-        settings,
-        port=port,
-        probe=settings.probe and settings.probe.absolute(),
-        served_model_name=settings.served_model_name or [engine.model],
-    )
-    with connected(settings.ray_address):
-        from app.api import replicas
-
-        replicas.run(portable(engine), settings)
 
 
 def bind(settings: ServerSettings) -> socket.socket:
@@ -112,7 +86,7 @@ async def _serve(server: uvicorn.Server, listener: socket.socket, app: FastAPI, 
     await server.serve([listener])
 
 
-def _warn_if_open(host: str, settings: ServerSettings) -> None:
+def warn_if_open(host: str, settings: ServerSettings) -> None:
     if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:
         logger.warning("Warning: anyone who can reach %s can use this server. Set --api-key.", host)
 

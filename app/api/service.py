@@ -4,56 +4,54 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
-from functools import cache, partial
 from itertools import chain
 
-from app.answerer import Answerer
+from app.answering.answerer import Answerer
+from app.answering.policy import Policy, certified_rates
+from app.answering.wording import Wording
 from app.api.errors import ApiError
 from app.api.history import History
 from app.api.metrics import Metrics
+from app.api.record import Recorder
 from app.api.settings import ServerSettings
-from app.detector import Detector
-from app.engine.checkpoint import Checkpoint, open_checkpoint
-from app.engine.loading import load_model
+from app.engine.interface import Checkpoint, Engine
 from app.engine.settings import EngineSettings
 from app.errors import UserError
-from app.policy import Policy, certified_rates
-from app.probe_lookup import load_detector
-from app.prompt import PromptBuilder
-from app.record import Record
-from app.spelling import spell
-from app.wording import Wording
+from app.scoring.detector import Detector
+from app.scoring.lookup import load_detector
+from app.text.prompt import PromptBuilder
 from probes.errors import ProbeError
 
 logger = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, engine: EngineSettings, settings: ServerSettings) -> None:
+    def __init__(
+        self,
+        settings: ServerSettings,
+        engine: Engine,
+        detector: Detector | None,
+        record: Recorder | None = None,
+    ) -> None:
         self.settings = settings
         self.started = int(time.time())
-        record = Record(settings.record) if settings.record else None
-        checkpoint, detector = vetted(engine, settings)
+        checkpoint = engine.model.checkpoint
         prompts = PromptBuilder(checkpoint.tokenizer)
-        model = load_model(checkpoint)
-
         thresholds = Policy(
             min_probability=settings.min_probability,
             max_error_rate=settings.max_error_rate,
             unscored=settings.unscored,
         )
         wording = Wording(settings.abstention_message, settings.note_text, settings.note_below)
-        self.answerer = Answerer(model, prompts, detector, thresholds, wording)
-        self.names = settings.served_model_name or [engine.model]
-        self.spell = cache(partial(spell, prompts.tokenizer))
-        self.longest_token = max(map(len, prompts.tokenizer.get_vocab()))
-        self.metrics = Metrics(model.engine)
+        self.answerer = Answerer(engine, prompts, detector, thresholds, wording)
+        self.names = settings.served_model_name or [checkpoint.settings.model]
+        self.metrics = Metrics(engine)
         self.history = History(record, self.metrics, settings.feedback_window)
         self._aliases = [] if settings.served_model_name else [checkpoint.name]
         self._reloading = asyncio.Lock()
         if detector:
             self.metrics.name_probe(detector)
-        if settings.max_error_rate is not None and model.default_sampling.temperature:
+        if settings.max_error_rate is not None and engine.model.default_sampling.temperature:
             logger.warning(
                 "This model samples by default, and only greedy replies are certified. So "
                 "--max-error-rate withholds every answer that is not asked for at temperature 0."
@@ -71,7 +69,7 @@ class Service:
                 self.history.reopen()
             except UserError as error:
                 logger.error("%s", error)
-            checkpoint = self.answerer.model.checkpoint
+            checkpoint = self.answerer.engine.model.checkpoint
             try:
                 detector = await asyncio.to_thread(_detector, checkpoint, self.settings)
             except Exception as error:
@@ -85,12 +83,23 @@ class Service:
             logger.info("Loaded the probe %s.", detector.probe.digest)
 
     def close(self) -> None:
-        self.answerer.model.engine.close()
+        self.answerer.engine.close()
         self.history.close()
+
+
+def open_service(engine: EngineSettings, settings: ServerSettings) -> Service:
+    """Loads the model, which takes a while."""
+    from app.engine.checkpoint import load_engine
+
+    record = Recorder(settings.record) if settings.record else None
+    checkpoint, detector = vetted(engine, settings)
+    return Service(settings, load_engine(checkpoint), detector, record)
 
 
 def vetted(engine: EngineSettings, settings: ServerSettings) -> tuple[Checkpoint, Detector | None]:
     """Refuses whatever can be refused before the weights are loaded."""
+    from app.engine.checkpoint import open_checkpoint  # Imports torch, which takes seconds.
+
     _check(settings)
     checkpoint = open_checkpoint(engine)
     return checkpoint, None if settings.no_probe else _detector(checkpoint, settings)

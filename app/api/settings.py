@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from app.wording import ABSTENTION, NOTE
+from app.answering.wording import ABSTENTION, NOTE
 
 
 @dataclass(frozen=True)

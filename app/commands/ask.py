@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.commands.engine_options import with_engine
+from app.commands.options import with_engine
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 
@@ -45,13 +45,12 @@ def ask(
 
     import asyncio
 
-    from app.answerer import Answerer, Conversation, Options
+    from app.answering.answerer import Answerer, Options
+    from app.answering.policy import Policy
     from app.commands.display import display
-    from app.engine.checkpoint import open_checkpoint
-    from app.engine.loading import load_model
-    from app.policy import Policy
-    from app.probe_lookup import load_detector
-    from app.prompt import PromptBuilder
+    from app.engine.checkpoint import load_engine, open_checkpoint
+    from app.scoring.lookup import load_detector
+    from app.text.prompt import Conversation, PromptBuilder
 
     checkpoint = open_checkpoint(engine)
     detector = load_detector(checkpoint, probe)
@@ -60,13 +59,13 @@ def ask(
     system = [{"role": "system", "content": system_prompt}] if system_prompt else []
     conversation = Conversation([*system, {"role": "user", "content": question}])
 
-    model = load_model(checkpoint)
+    loaded = load_engine(checkpoint)
     try:
-        answerer = Answerer(model, PromptBuilder(checkpoint.tokenizer), detector)
-        options = Options(model.default_sampling, policy, max_tokens=max_tokens)
+        answerer = Answerer(loaded, PromptBuilder(checkpoint.tokenizer), detector)
+        options = Options(loaded.model.default_sampling, policy, max_tokens=max_tokens)
         (choice,) = asyncio.run(answerer.chat(conversation, options).result())
     finally:
-        model.engine.close()
+        loaded.close()
 
     shown = choice.shown
     if as_json:

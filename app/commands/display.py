@@ -5,7 +5,7 @@ import re
 from rich.console import Console
 from rich.text import Text
 
-from app.correctness import Correctness, Span
+from app.answering.correctness import Correctness, Excerpt
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A model must not steer the terminal.
 _UNSCORED = {
@@ -44,7 +44,7 @@ def _percent(probability: float) -> str:
     return f"{min(probability, 0.99):.0%}"
 
 
-def _highlighted(content: str, span: Span | None, probability: float | None) -> Text:
+def _highlighted(content: str, span: Excerpt | None, probability: float | None) -> Text:
     text = Text(_CONTROL.sub(" ", content))
     if span and probability is not None:
         colour = "green" if probability >= 0.75 else "yellow" if probability >= 0.4 else "red"

@@ -1,9 +1,10 @@
 """`misgiving serve`: the HTTP server."""
 
 from app.api.settings import ServerSettings
-from app.commands.engine_options import with_serving_engine
-from app.commands.options import Flag, option_group
+from app.cluster import require_ray
+from app.commands.options import Flag, option_group, with_serving_engine
 from app.engine.settings import EngineSettings
+from app.errors import UserError
 
 _FLAGS = {
     "host": Flag("The address to listen on."),
@@ -32,6 +33,11 @@ _FLAGS = {
 @option_group("server", ServerSettings, _FLAGS, "Server", environment=True)
 def serve(server: ServerSettings, engine: EngineSettings) -> None:
     """Serve a model over OpenAI's API. Every flag is also a variable, MISGIVING_<FLAG>."""
-    from app.api.server import run, run_replicas
-
-    (run_replicas if server.replicas else run)(engine, server)
+    if not server.replicas:
+        from app.api.server import run
+    elif server.record:
+        raise UserError("--record writes one process's file, so it cannot go with --replicas.")
+    else:
+        require_ray()
+        from app.api.replicas import run
+    run(engine, server)

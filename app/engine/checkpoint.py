@@ -1,10 +1,9 @@
-"""Finds a model's files, says which weights they hold, and loads them as the settings ask."""
+"""Finds a model's files, says which weights they hold, and starts an engine on them."""
 
 import hashlib
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,54 +14,28 @@ from safetensors import safe_open
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
-    AutoModelForCausalLM,
     AutoTokenizer,
-    BitsAndBytesConfig,
-    PreTrainedModel,
 )
 from transformers.utils.hub import cached_file
 
-from app.engine.devices import choose_device, choose_dtype, free_memory
-from app.engine.load_errors import LESS_MEMORY, explained
-from app.engine.native import library
+from app.engine.interface import Checkpoint, Engine
+from app.engine.load_errors import explained
+from app.engine.local.devices import choose_device, choose_dtype
+from app.engine.local.loading import load_local_engine
+from app.engine.local.runners.native import library
 from app.engine.settings import EngineSettings
-from app.errors import UserError
 
 SAMPLED_WEIGHTS = 1024  # From the start of each tensor. Probes on disk depend on this number.
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """What can be known of a model without loading its weights."""
-
-    settings: EngineSettings
-    config: Any
-    tokenizer: Any
-    revision: str | None
-    fingerprint: str  # Of the files, so the same at any precision or quantisation.
-    parameters: int
-    device: torch.device
-    dtype: torch.dtype
-
-    @property
-    def name(self) -> str:
-        """A hub name as it is; of a folder, only its own name."""
-        folder = Path(self.settings.model)
-        return folder.resolve().name if folder.is_dir() else self.settings.model
-
-    @property
-    def precision(self) -> str:
-        return self.settings.quantize or str(self.dtype).removeprefix("torch.")
 
 
 def open_checkpoint(settings: EngineSettings) -> Checkpoint:
     """Downloads the model if it has to."""
     device = choose_device(settings)
     with explained(settings):
-        config = AutoConfig.from_pretrained(settings.model, **_source(settings))
+        config = AutoConfig.from_pretrained(settings.model, **settings.source)
         if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not hasattr(config, "auto_map"):
             raise ValueError(f"a {config.model_type} model is not a causal language model.")
-        tokenizer = AutoTokenizer.from_pretrained(settings.model, **_source(settings))
+        tokenizer = AutoTokenizer.from_pretrained(settings.model, **settings.source)
         if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
             raise ValueError("it has no tokenizer files.")
         files = _weight_files(settings)
@@ -70,38 +43,13 @@ def open_checkpoint(settings: EngineSettings) -> Checkpoint:
     folder = files[0].parent
     revision = folder.name if folder.parent.name == "snapshots" else None
     dtype = choose_dtype(settings, device, lambda: library.can_run(settings, config))
-    return Checkpoint(settings, config, tokenizer, revision, fingerprint, parameters, device, dtype)
+    return Checkpoint(
+        settings, config, tokenizer, revision, fingerprint, parameters, str(device), dtype
+    )
 
 
-def load_weights(checkpoint: Checkpoint) -> PreTrainedModel:
-    settings = checkpoint.settings
-    _require_memory(checkpoint)
-    options = _source(settings)
-    if settings.quantize == "4bit":
-        options["quantization_config"] = BitsAndBytesConfig(
-            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=checkpoint.dtype
-        )
-    elif settings.quantize == "8bit":
-        options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True)
-    if getattr(checkpoint.config.get_text_config(), "attn_logit_softcapping", None):
-        options["attn_implementation"] = "eager"  # transformers' default would drop the cap.
-    with explained(settings):
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            settings.model,
-            dtype=checkpoint.dtype,
-            device_map=settings.device_map or checkpoint.device,
-            output_loading_info=True,
-            **options,
-        )
-        model: PreTrainedModel = loaded[0]
-        if missing := sorted(loaded[1]["missing_keys"]):  # transformers fills them at random.
-            raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}.")
-    model.eval().requires_grad_(False)
-    return model
-
-
-def _source(settings: EngineSettings) -> dict[str, Any]:
-    return {"revision": settings.revision, "trust_remote_code": settings.trust_remote_code}
+def load_engine(checkpoint: Checkpoint) -> Engine:
+    return load_local_engine(checkpoint)
 
 
 class _DownloadBar(tqdm):
@@ -159,16 +107,3 @@ def _tensors(file: Path) -> Iterator[tuple[list[int], Any]]:
     else:
         for tensor in torch.load(file, "cpu", weights_only=True).values():
             yield list(tensor.shape), tensor
-
-
-def _require_memory(checkpoint: Checkpoint) -> None:
-    settings = checkpoint.settings
-    width = {"4bit": 0.5, "8bit": 1, None: checkpoint.dtype.itemsize}[settings.quantize]
-    if hasattr(checkpoint.config, "quantization_config"):
-        width = 1  # Its files hold bytes, or words, of packed weights.
-    needed, free = checkpoint.parameters * width, free_memory(checkpoint.device)
-    if needed > free and not settings.device_map:
-        raise UserError(
-            f"{settings.model} needs {needed / 1e9:.1f} GB at {checkpoint.precision}, and "
-            f"{checkpoint.device} has {free / 1e9:.1f} GB free. {LESS_MEMORY}"
-        )

@@ -1,7 +1,7 @@
 """How a model is loaded and run. Light to import, so that the command line can name these."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Quantization = Literal["4bit", "8bit"]
@@ -27,3 +27,8 @@ class EngineSettings:
     max_waiting: int = 256
     prefill_tokens: int | None = None  # Prompt tokens fed in one step. None: by the device.
     drafting: bool = True
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """For `from_pretrained`."""
+        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}

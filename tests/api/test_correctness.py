@@ -5,8 +5,8 @@ import random_probe
 import serving
 from serving import QUESTION, joined
 
+from app.answering.wording import ABSTENTION
 from app.errors import UserError
-from app.wording import ABSTENTION
 from probes import folder
 from probes.card import Decoding
 from probes.linear import log_odds_of

@@ -11,7 +11,7 @@ import serving
 import torch
 from serving import QUESTION, events, wait_until
 
-from app.detector import Detector
+from app.scoring.detector import Detector
 
 
 def send(server, *, window=None, **body):

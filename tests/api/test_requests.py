@@ -4,7 +4,7 @@ import pytest
 import tiny
 from serving import QUESTION
 
-from app.engine.request import Sampling
+from app.engine.interface import Sampling
 
 
 def user(content):

@@ -11,9 +11,9 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from app.engine.checkpoint import open_checkpoint
-from app.engine.engine import Engine
-from app.engine.loading import load_model
-from app.engine.request import Request
+from app.engine.interface import Request
+from app.engine.local.engine import Engine
+from app.engine.local.loading import load_model
 from app.engine.settings import EngineSettings
 
 PATIENCE = 120  # Seconds, after which a silent engine fails the test.

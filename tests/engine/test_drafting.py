@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from engine.harness import Watched, assert_same, fresh, prompt, run, run_singly
 
-from app.engine import drafting
-from app.engine.drafting import Drafter
-from app.engine.request import Request, Sampling
+from app.engine.interface import Request, Sampling
+from app.engine.local import drafting
+from app.engine.local.drafting import Drafter
 
 WAYS = {
     "greedy": Sampling(),

@@ -18,11 +18,11 @@ from engine.harness import (
     stock,
 )
 
-from app.engine import sampling
-from app.engine.fusion import fuse
-from app.engine.request import Request, Sampling
-from app.engine.runners import PackedRunner
-from app.engine.sequence import Feed, Sequence
+from app.engine.interface import Request, Sampling
+from app.engine.local import sampling
+from app.engine.local.runners.eager import PackedRunner
+from app.engine.local.runners.fusion import fuse
+from app.engine.local.sequence import Feed, Sequence
 
 EVERYTHING = Sampling(0.8, 0.9, 40, presence_penalty=0.5, repetition_penalty=1.1, seed=0)
 

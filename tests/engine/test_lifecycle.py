@@ -17,9 +17,8 @@ from engine.harness import (
     start,
 )
 
-from app.engine import engine as engine_module
-from app.engine.engine import Load
-from app.engine.request import EngineStoppedError, OverloadedError, Request
+from app.engine.interface import EngineStoppedError, Load, OverloadedError, Request
+from app.engine.local import engine as engine_module
 from app.errors import RequestError
 
 IDLE = Load(running=0, waiting=0, kv_cache_usage=0)

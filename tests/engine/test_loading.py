@@ -16,9 +16,11 @@ from engine.harness import assert_as_transformers, loaded, prompt, run, stock
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
-from app.engine import checkpoint, devices, loading, parity
+from app.engine import checkpoint
 from app.engine.checkpoint import open_checkpoint
-from app.engine.request import Request, Sampling
+from app.engine.interface import Request, Sampling
+from app.engine.local import devices, loading
+from app.engine.local.runners import choosing as parity
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 

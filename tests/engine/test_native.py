@@ -18,8 +18,8 @@ from engine.harness import (
     stock,
 )
 
-from app.engine.devices import cpu_has
-from app.engine.request import Request
+from app.engine.interface import Request
+from app.engine.local.devices import cpu_has
 
 pytestmark = pytest.mark.skipif(
     not (cpu_has("avx2") and shutil.which("gcc")) or cpu_has("amx_bf16"),

@@ -17,7 +17,7 @@ from engine.harness import (
     stock,
 )
 
-from app.engine.request import Request
+from app.engine.interface import Request
 
 ALTERNATING = ["sliding_attention", "full_attention", "sliding_attention"]
 WINDOWED = {"sliding_window": 12, "layer_types": ALTERNATING}  # Too long for the check at load.

@@ -7,7 +7,7 @@ from engine.harness import assert_as_transformers, assert_close, loaded, prompt,
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from app.engine.checkpoint import open_checkpoint
-from app.engine.request import Request
+from app.engine.interface import Request
 from app.engine.settings import EngineSettings
 
 TAPS = ("model.layers.0.mlp", "model.layers.2")

@@ -3,8 +3,8 @@
 import pytest
 from engine.harness import assert_as_transformers, loaded, run, stock
 
-from app.engine.request import Request
-from app.prompt import PromptBuilder
+from app.engine.interface import Request
+from app.text.prompt import PromptBuilder
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = {"What is the capital of France?": "Paris", "Who wrote Hamlet?": "Shakespeare"}

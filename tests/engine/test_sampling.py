@@ -8,8 +8,8 @@ from engine.harness import assert_as_transformers, fresh, prompt, run, run_singl
 from scipy.stats import chisquare
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from app.engine.request import Request, Sampling
-from app.engine.sampling import sample
+from app.engine.interface import Request, Sampling
+from app.engine.local.sampling import sample
 
 SCORES = torch.randn(1, 50, generator=torch.Generator().manual_seed(0)) * 2
 OPTIONS = [

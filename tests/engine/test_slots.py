@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from app.engine.slots import ROOT, SlotPool
+from app.engine.local.slots import ROOT, SlotPool
 
 
 def compute(pool, tokens):

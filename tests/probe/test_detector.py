@@ -7,8 +7,8 @@ import random_probe
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.detector import Detector
-from app.refusal import gives_no_answer
+from app.scoring.detector import Detector
+from app.scoring.refusal import gives_no_answer
 from probes.card import ModelCard
 from probes.probe import Probe
 from probes.span import Span, best_span

@@ -8,8 +8,8 @@ import random_probe
 from probes import folder
 from probes.card import Certificate, ModelCard
 from probes.errors import ProbeError
+from probes.folder import to_tensors
 from probes.probe import Probe
-from probes.tensors import to_tensors
 
 MODEL = ModelCard(name="m", fingerprint="f", precision="float32", hidden_size=4, template_hash="t")
 

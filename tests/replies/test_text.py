@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from app.reply import ReplyText
-from app.spelling import spell
+from app.text.detokenizer import ReplyText, spell
 
 
 def sentencepiece():

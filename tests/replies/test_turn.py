@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.tool_calls import ToolCall, parse
-from app.turn import MARKERS, Grammar, content_start, split
-from app.wording import Wording
+from app.answering.wording import Wording
+from app.text.tool_calls import ToolCall, parse
+from app.text.turn import MARKERS, Grammar, content_start, split
 
 CALL = '{"name": "f", "arguments": {}}'
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from app.detector import Detector
+from app.scoring.detector import Detector
 from probes import folder
 
 BUNDLED = Path(__file__).parents[2] / "probes" / "bundled"

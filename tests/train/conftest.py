@@ -6,9 +6,9 @@ import pytest
 
 import misgiving
 from app.engine.checkpoint import open_checkpoint
-from app.engine.engine import Engine
+from app.engine.local.engine import Engine
 from app.engine.settings import EngineSettings
-from training.collect import collecting
+from training.collecting.collector import collecting
 
 
 @dataclass(frozen=True)

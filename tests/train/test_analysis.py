@@ -11,16 +11,16 @@ from transformers import AutoModelForCausalLM
 
 from probes.linear import sigmoid
 from training import metrics
-from training.analysis import curves
-from training.analysis.heat_map import TOKENS
-from training.analysis.p_true import CLOSING, p_true
-from training.analysis.paper_recipe import _located
-from training.calibration import calibrate
+from training.collecting.asking import CLOSING, _located, p_true
+from training.collecting.gathering import gather
+from training.collecting.questions import pose
 from training.data.sources import load
-from training.examples import gather, pose
+from training.examples import Sample
+from training.fitting.calibration import calibrate
 from training.grading.settings import JudgeSettings
+from training.measuring import curves
+from training.measuring.baselines import TOKENS
 from training.report.page import doubts
-from training.sample import Sample
 from training.settings import Asking
 
 FREE = [

@@ -1,10 +1,9 @@
 from dataclasses import replace
 from random import Random
 
-from training.conditions.retrieval import retrieved
-from training.conditions.varying import vary
+from training.collecting.dressing import retrieved
+from training.collecting.questions import pose, vary
 from training.data.sources import load
-from training.examples import pose
 from training.row import Row
 from training.settings import Asking
 

@@ -8,11 +8,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from app.detector import Detector
+from app.scoring.detector import Detector
 from probes import folder
+from training.collecting.gathering import gather
+from training.collecting.questions import pose
 from training.data.sources import load
-from training.evaluation import score
-from training.examples import gather, pose
+from training.examples import score
 from training.grading.settings import JudgeSettings
 from training.settings import Asking
 

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 import serving
 
-from app.detector import Detector
+from app.scoring.detector import Detector
 from probes import folder
 from probes.features import features
+from training.collecting.gathering import gather
+from training.collecting.questions import pose
 from training.data.sources import load
-from training.evaluation import score
-from training.examples import gather, pose
+from training.examples import score
+from training.fitting.span_head import fit_span_heads
 from training.grading.settings import JudgeSettings
 from training.settings import Asking
-from training.span_head import fit_span_heads
 from training.splits import folds
 
 

@@ -8,11 +8,10 @@ import serving
 from probes import folder
 from probes.card import Decoding, Recipe, SkillCard
 from probes.linear import sigmoid
-from training.calibration import calibrate, calibrate_choice
-from training.certificates import certify
+from training.fitting.calibration import calibrate, calibrate_choice
+from training.fitting.samples import classify, clusters
 from training.metrics import ece
-from training.resampling.error_types import classify
-from training.resampling.samples import clusters
+from training.updating.certificates import certify
 
 
 def asked(land):

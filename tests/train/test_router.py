@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from training.scope.fit import threshold_for
+from training.fitting.router import threshold_for
 
 
 def test_a_router_keeps_nearly_all_of_its_own_prompts_however_low_they_score():

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from training.commands.columns import with_columns
+from training.commands.options import with_columns
 from training.data.columns import Columns
 
 

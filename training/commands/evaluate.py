@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from app.commands.engine_options import with_engine
+from app.commands.options import with_engine
 from app.engine.settings import EngineSettings
-from training.commands import shared
-from training.commands.columns import with_columns
-from training.commands.judge import with_judge
+from training.commands import options
+from training.commands.options import with_columns, with_judge
 from training.data.columns import Columns
 from training.grading.settings import JudgeSettings
 from training.settings import Asking
@@ -18,18 +17,18 @@ from training.settings import Asking
 
 @with_columns
 @with_judge
-@shared.with_asking
+@options.with_asking
 @with_engine
 def evaluate(
     engine: EngineSettings,
     asking: Asking,
     judge: JudgeSettings,
     columns: Columns,
-    more: shared.MoreData = None,
-    data: shared.Data = None,
-    probe: shared.ProbeFolder = None,
-    limit: shared.Limit = None,
-    skill: shared.ForcedSkill = None,
+    more: options.MoreData = None,
+    data: options.Data = None,
+    probe: options.ProbeFolder = None,
+    limit: options.Limit = None,
+    skill: options.ForcedSkill = None,
     p_true: Annotated[
         bool, typer.Option("--p-true", help="Add the baselines that ask the model again.")
     ] = False,
@@ -42,24 +41,23 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
     ] = None,
-    as_json: shared.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Measure a probe: its AUC beside the baselines, its calibration and its spans."""
-    from training.tasks import load_sources
+    from training.data.tasks import load_sources
 
     sources = load_sources([*(data or ()), *(more or ())], columns, "test", limit)
 
     from app.engine.checkpoint import open_checkpoint
     from probes.card import best_of
-    from training.analysis import terminal
-    from training.analysis.section import by_source
-    from training.evaluation import score
+    from training.examples import score
+    from training.pipeline.study import by_source
+    from training.pipeline.trial import trial
     from training.progress import say
-    from training.report import page
-    from training.trial import trial
+    from training.report import page, terminal
 
     with trial(open_checkpoint(engine), probe, skill, sources, asking, judge) as run:
-        results = score(run.collector, run.detector, run.examples, skill)
+        results = score(run.detector, run.examples, skill)
         samples = max(resamples or 0, (candidates or 1) - 1)
         tried = run.tried(samples, skill, best_of(candidates or 1)) if samples else []
         sections = by_source(run.collector, results, tried, candidates, run.asking, p_true)

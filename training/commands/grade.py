@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from app.errors import UserError
-from training.commands.columns import with_columns
 from training.commands.data import print_json_lines
-from training.commands.judge import with_judge
+from training.commands.options import with_columns, with_judge
 from training.data.columns import Columns
 from training.grading.settings import JudgeSettings
 from training.row import Row

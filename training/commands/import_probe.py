@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.commands.engine_options import with_engine
+from app.commands.options import with_engine
 from app.engine.settings import EngineSettings
 from app.errors import UserError
-from training.commands import shared
+from training.commands import options
 from training.settings import DEFAULT_SKILL, Asking, Tap
 
 Token = Literal[
@@ -39,7 +39,7 @@ def import_probe(
         str | None,
         typer.Option(metavar="SOURCE", help="Take the span head from a probe, or from questions."),
     ] = None,
-    out: shared.Out = None,
+    out: options.Out = None,
 ) -> None:
     """Make a probe of a scikit-learn logistic regression."""
     if not trust_pickle:
@@ -48,15 +48,15 @@ def import_probe(
         )
 
     from app.engine.checkpoint import open_checkpoint
-    from app.probe_lookup import describe
+    from app.scoring.lookup import describe
     from probes import folder
     from probes.card import Reading
     from probes.probe import Probe
-    from training.collect import collecting
-    from training.destination import destination
-    from training.importing import imported_skill, read_regression
-    from training.layers import layers_of
-    from training.span_source import borrow_span_head
+    from training.collecting.collector import collecting
+    from training.commands.options import destination
+    from training.fitting.layers import layers_of
+    from training.pipeline.span_source import borrow_span_head
+    from training.updating.importing import imported_skill, read_regression
 
     checkpoint = open_checkpoint(engine)
     model, out = describe(checkpoint), destination(out, checkpoint.name)

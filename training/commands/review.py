@@ -18,7 +18,7 @@ def review(
     ] = None,
 ) -> None:
     """Export recorded exchanges to a spreadsheet, to mark them right or wrong for `train`."""
-    from training.review import write_sheet
+    from training.data.review import write_sheet
 
     total, marked = write_sheet(record, out, unmarked=unmarked, limit=limit)
     print(

@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.commands.engine_options import with_engine
+from app.commands.options import with_engine
 from app.engine.settings import EngineSettings
-from training.commands import shared
-from training.commands.columns import with_columns
-from training.commands.judge import with_judge
+from training.commands import options
+from training.commands.options import with_columns, with_judge
 from training.data.columns import Columns
 from training.grading.settings import JudgeSettings
 from training.settings import Asking, Fitting, Selection
@@ -17,10 +16,10 @@ from training.settings import Asking, Fitting, Selection
 
 @with_columns
 @with_judge
-@shared.with_fitting
-@shared.with_asking
+@options.with_fitting
+@options.with_asking
 @with_engine
-@shared.with_selection
+@options.with_selection
 def train(
     selection: Selection,
     engine: EngineSettings,
@@ -28,8 +27,8 @@ def train(
     fitting: Fitting,
     judge: JudgeSettings,
     columns: Columns,
-    more: shared.MoreData = None,
-    out: shared.Out = None,
+    more: options.MoreData = None,
+    out: options.Out = None,
     extend: Annotated[
         bool, typer.Option("--extend", help="Keep the other skills of the model's probe.")
     ] = False,
@@ -48,20 +47,20 @@ def train(
     ] = None,
 ) -> None:
     """Train a probe for a model: on your own questions or, with no --data, on TriviaQA."""
-    from training.tasks import plan
+    from training.data.tasks import plan
 
     planned = plan(selection, more, columns)
 
     from app.engine.checkpoint import open_checkpoint
-    from app.probe_lookup import describe, load_probe
+    from app.scoring.lookup import describe, load_probe
     from probes import folder
-    from training import summary
-    from training.assembly import assemble
-    from training.collect import collecting
-    from training.destination import destination
+    from training.collecting.collector import collecting
+    from training.commands.options import destination
+    from training.pipeline import study
+    from training.pipeline.skill import SkillTraining
     from training.progress import say
-    from training.report import page, training_report
-    from training.train import train as train_skill
+    from training.report import page, terminal
+    from training.updating.certificates import assemble
 
     checkpoint = open_checkpoint(engine)
     out = destination(out, checkpoint.name)
@@ -70,13 +69,18 @@ def train(
     model = describe(checkpoint).model_copy(update={"template_options": asking.template_options})
 
     with collecting(checkpoint, workers, ray_address) as collector:
-        trained = {t.skill: train_skill(collector, t, asking, fitting, judge) for t in planned}
+        trained = {
+            t.skill: SkillTraining(collector, t, asking, fitting, judge).train() for t in planned
+        }
         made = assemble(collector, model, trained, base)
         folder.save(made, out)
         for name in trained:
-            print(summary.of_skill(name, made.skills[name].card))
-        training_report.write(out, trained, asking, fitting.tap, full=False)
+            print(terminal.of_skill(name, made.skills[name].card))
+        transfer = study.transfer(collector, list(trained.values()))
+        quick = study.by_skill(collector, trained, asking, fitting.tap, full=False)
+        page.write(out / page.REPORT, folder.load(out), quick, transfer)
         print(f"Probe: {out}\nReport: {out / page.REPORT}", flush=True)
         if report == "full":
             say("The probe is ready to serve. What follows only completes its report.")
-            training_report.write(out, trained, asking, fitting.tap, full=True)
+            whole = study.by_skill(collector, trained, asking, fitting.tap, full=True)
+            page.write(out / page.REPORT, folder.load(out), whole, transfer)

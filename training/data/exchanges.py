@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from app.api.record import FORMAT_VERSION
 from app.errors import UserError
-from app.record import FORMAT_VERSION
 from training.data.cells import CellError, verbatim
 from training.data.messages import last_question, normalised
 from training.data.record import Record, check_rows, quote, quote_all, warn, warn_rows

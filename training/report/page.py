@@ -7,10 +7,10 @@ import jinja2
 
 from app.errors import UserError
 from probes.probe import Probe
-from training.analysis import curves
-from training.analysis.section import Section
-from training.analysis.transfer import Transfer
-from training.resampling.error_types import SUBTYPES
+from training.fitting.samples import SUBTYPES
+from training.measuring import curves
+from training.measuring.analyses import Transfer
+from training.measuring.section import Section
 
 REPORT = "report.html"
 MISTAKES = 10  # Of each kind.

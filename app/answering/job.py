@@ -1,0 +1,147 @@
+"""One request's replies, run together and turned into what its client may see."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+
+from tokenizers import Tokenizer
+
+from app.answering.correctness import Correctness, describe
+from app.answering.generation import FinishReason, Generation, Plan, RatedToken, Reply
+from app.answering.policy import Policy, choose
+from app.answering.wording import Wording
+from app.engine.interface import Engine
+from app.text.tool_calls import ToolCall
+from app.text.turn import Turn, split
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a choice. A choice's parts add up to the whole, and the last has `correctness`."""
+
+    index: int
+    reasoning: str = ""
+    content: str = ""
+    tokens: tuple[RatedToken, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    finish_reason: FinishReason | None = None
+    correctness: Correctness | None = None
+
+    def since(self, earlier: "Part") -> "Part":
+        return replace(
+            self,
+            reasoning=self.reasoning[len(earlier.reasoning) :],
+            content=self.content[len(earlier.content) :],
+            tokens=self.tokens[len(earlier.tokens) :],
+        )
+
+
+@dataclass(frozen=True)
+class Choice:
+    shown: Part
+    correctness: Correctness
+    reply: Reply  # The model's own, which may have been withheld.
+
+
+class Job:
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Tokenizer,
+        plans: Sequence[Sequence[Plan]],
+        policy: Policy,
+        wording: Wording,
+    ) -> None:
+        """`plans` holds, for each choice, a plan for each of its candidates."""
+        self.plans = plans
+        self.generations: list[Generation] = []
+        self.choices: dict[int, Choice] = {}  # Those that have finished.
+        self._engine, self._tokenizer = engine, tokenizer
+        self._policy, self._wording = policy, wording
+
+    async def result(self) -> list[Choice]:
+        async with aclosing(self.parts(live=False)) as parts:
+            async for _ in parts:
+                pass
+        return [self.choices[index] for index in range(len(self.plans))]
+
+    async def parts(self, *, live: bool = True) -> AsyncGenerator[Part, None]:
+        """An empty part for each choice once the engine has taken the job, then what they add.
+
+        Closing this cancels the job. A reader that falls behind gets larger parts: none queue up.
+        """
+        live = live and not self._policy.holds_text
+        changed = asyncio.Event()
+        unfinished = dict(enumerate(self._submit(changed, live)))
+        try:
+            sent = [Part(index) for index in unfinished]
+            for opening in sent:
+                yield opening
+            while unfinished:
+                await changed.wait()
+                changed.clear()
+                for index, candidates in list(unfinished.items()):
+                    now = self._so_far(index, candidates, live)
+                    if now.correctness:
+                        del unfinished[index]
+                    if (new := now.since(sent[index])) != Part(index):
+                        sent[index] = now
+                        yield new
+        finally:
+            for generation in self.generations:
+                generation.cancel()
+
+    def _submit(self, changed: asyncio.Event, live: bool) -> list[list[Generation]]:
+        loop = asyncio.get_running_loop()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                loop.call_soon_threadsafe(changed.set)
+
+        by_choice = [
+            [Generation(plan, self._tokenizer, wake, live=live) for plan in candidates]
+            for candidates in self.plans
+        ]
+        generations = [generation for candidates in by_choice for generation in candidates]
+        handles = self._engine.submit((each.plan.request, each.listen) for each in generations)
+        for generation, handle in zip(generations, handles, strict=True):
+            generation.handle = handle
+        self.generations = generations
+        return by_choice
+
+    def _so_far(self, index: int, candidates: list[Generation], live: bool) -> Part:
+        for candidate in candidates:
+            if candidate.error:
+                raise candidate.error
+        replies = [candidate.reply for candidate in candidates if candidate.reply]
+        if len(replies) == len(candidates):
+            self.choices[index] = self._decide(index, candidates, replies)
+            return self.choices[index].shown
+        if not live:
+            return Part(index)
+        (only,) = candidates
+        return _part(index, split(only.released, only.plan.prompt.grammar, finished=False), only)
+
+    def _decide(self, index: int, candidates: list[Generation], replies: list[Reply]) -> Choice:
+        best = choose([reply.verdict for reply in replies])
+        reply, plan = replies[best], candidates[best].plan
+        if self._policy.withholds(reply.verdict, plan.detector, plan.decoding):
+            correctness = describe(reply.verdict, abstained=True)
+            shown = Part(index, content=self._wording.abstention, finish_reason="stop")
+        else:
+            correctness = describe(reply.verdict, replies if self._policy.candidates else ())
+            shown = replace(
+                _part(index, reply.turn, candidates[best]),
+                content=reply.turn.content + self._wording.note_for(reply.verdict.probability),
+                finish_reason=reply.finish_reason,
+            )
+        return Choice(replace(shown, correctness=correctness), correctness, reply)
+
+
+def _part(index: int, turn: Turn, generation: Generation) -> Part:
+    """A turn, with the tokens that wrote its content."""
+    start, end = turn.start, turn.start + len(turn.content)
+    rated = generation.rated if turn.content else ()
+    tokens = tuple(token for token in rated if token.end > start and token.start < end)
+    return Part(index, turn.reasoning, turn.content, tokens, turn.calls)

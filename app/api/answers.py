@@ -1,0 +1,78 @@
+"""The routes that run the model. Each names its wire format, and all are answered alike."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+from app.answering.answerer import Answerer
+from app.answering.job import Job
+from app.api import openapi, streaming
+from app.api.formats.chat import ChatCompletion, ChatFormat, ChatRequest
+from app.api.formats.completions import Completion, CompletionFormat, CompletionRequest
+from app.api.formats.score import Score, ScoreRequest, plan_score
+from app.api.formats.wire import Stamp, WireFormat
+from app.api.gate import Visit
+from app.api.service import Service
+
+LARGE_BODY = 8192  # Bytes. Tokenising more would hold up the event loop.
+
+router = APIRouter(prefix="/v1", dependencies=[openapi.KEY])
+
+
+@router.post("/chat/completions", response_model=ChatCompletion, responses=openapi.CHAT)
+async def chat(body: ChatRequest, request: Request) -> Response:
+    """The next turn, with its answer span and the probability that it is right."""
+    return await _respond(request, ChatFormat(body, _answerer(request, body.model)))
+
+
+@router.post("/completions", response_model=Completion, responses=openapi.COMPLETION)
+async def completion(body: CompletionRequest, request: Request) -> Response:
+    """The continuation of a raw prompt, scored like a chat reply."""
+    return await _respond(request, CompletionFormat(body, _answerer(request, body.model)))
+
+
+@router.post("/score", response_model=Score, responses=openapi.SCORE)
+async def score(body: ScoreRequest, request: Request) -> Response:
+    """The verdict on a reply that already exists, from one forward pass."""
+    answerer = _answerer(request, body.model)
+    job = await _planned(request, lambda: plan_score(body, answerer))
+    (choice,) = await job.result()
+    return JSONResponse(Score(correctness=choice.correctness))
+
+
+def _answerer(request: Request, model: str | None) -> Answerer:
+    service: Service = request.app.state.service
+    service.require_model(model)
+    return service.answerer
+
+
+async def _planned(request: Request, plan: Callable[[], Job]) -> Job:
+    visit: Visit = request.state.visit
+    visit.job = await asyncio.to_thread(plan) if visit.body_bytes > LARGE_BODY else plan()
+    return visit.job
+
+
+async def _respond(request: Request, wire: WireFormat) -> Response:
+    service: Service = request.app.state.service
+    job = await _planned(request, wire.plan)
+    stamp = Stamp(f"{wire.id_prefix}-{request.state.visit.id}", int(time.time()), service.names[0])
+
+    async def events() -> AsyncGenerator[bytes, None]:
+        async with aclosing(job.parts()) as parts:
+            async for part in parts:
+                if part.correctness:
+                    service.history.add(stamp, job.choices[part.index], wire.conversation)
+                yield wire.events(stamp, job, part)
+        if closing := wire.closing(stamp, job):
+            yield closing
+
+    if wire.streams:
+        return streaming.EventStream(events())
+    choices = await job.result()
+    for choice in choices:
+        service.history.add(stamp, choice, wire.conversation)
+    return JSONResponse(wire.whole(stamp, job, [choice.shown for choice in choices]))

@@ -1,0 +1,173 @@
+"""Chat completions: the request, the response and the stream."""
+
+import secrets
+from collections.abc import Iterator
+from typing import ClassVar, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from app.answering.answerer import Answerer
+from app.answering.correctness import Correctness
+from app.answering.generation import FinishReason
+from app.answering.job import Job, Part
+from app.api.formats.requests import (
+    QUESTION,
+    ConversationRequest,
+    GenerationRequest,
+    TopCount,
+    example,
+)
+from app.api.formats.score import Score
+from app.api.formats.wire import (
+    IMPOSSIBLE,
+    ChoicesFormat,
+    Envelope,
+    Usage,
+    as_text,
+    text_then_verdict,
+)
+from app.errors import RequestError
+
+
+class ChatRequest(GenerationRequest, ConversationRequest):
+    model_config = example(messages=QUESTION, max_tokens=32)
+
+    logprobs: bool | None = None
+    top_logprobs: TopCount | None = None
+
+    @property
+    def alternatives(self) -> int | None:
+        """How many to list for each token. None: not even the token's own log-probability."""
+        if self.top_logprobs and not self.logprobs:
+            raise RequestError("top_logprobs needs logprobs to be true.", "top_logprobs")
+        return (self.top_logprobs or 0) if self.logprobs else None
+
+
+class Alternative(TypedDict):
+    token: str
+    bytes: list[int]
+    logprob: float
+
+
+class TokenLogprob(Alternative):
+    """`answer_probability` is how likely the token is to be part of the answer span."""
+
+    top_logprobs: list[Alternative]
+    answer_probability: float | None
+
+
+class ChatLogprobs(TypedDict):
+    content: NotRequired[list[TokenLogprob] | None]
+    correctness: NotRequired[Correctness]
+
+
+class FunctionCall(TypedDict):
+    name: str
+    arguments: str
+
+
+class MessageToolCall(TypedDict):
+    index: NotRequired[int]
+    id: str
+    type: Literal["function"]
+    function: FunctionCall
+
+
+class AssistantMessage(TypedDict, total=False):
+    role: Literal["assistant"]
+    content: str | None
+    reasoning_content: str
+    tool_calls: list[MessageToolCall]
+    provider_specific_fields: Score
+
+
+class ChatChoice(TypedDict):
+    """A plain response has `message`, and a chunk of a stream has `delta`."""
+
+    index: int
+    message: NotRequired[AssistantMessage]
+    delta: NotRequired[AssistantMessage]
+    logprobs: ChatLogprobs | None
+    finish_reason: FinishReason | None
+    correctness: NotRequired[Correctness]
+
+
+class ChatCompletion(Envelope):
+    choices: list[ChatChoice]
+    usage: Usage
+
+
+class ChatFormat(ChoicesFormat):
+    id_prefix: ClassVar[str] = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, body: ChatRequest, answerer: Answerer) -> None:
+        super().__init__(body, answerer)
+        self.conversation = body.conversation(answerer.wording, answerer.prompts.template)
+        self._options = body.options(answerer.engine.model.default_sampling, body.alternatives)
+
+    def plan(self) -> Job:
+        return self._answerer.chat(self.conversation, self._options)
+
+    def choice(self, part: Part) -> ChatChoice:
+        message = AssistantMessage(role="assistant", content=None if part.calls else "")
+        message.update(_message(part))
+        choice = self._choice(part)
+        choice["message"] = message
+        return choice
+
+    def chunks(self, part: Part) -> Iterator[ChatChoice]:
+        for piece in text_then_verdict(part):
+            choice = self._choice(piece)
+            choice["delta"] = delta = _message(piece)
+            for index, call in enumerate(delta.get("tool_calls", ())):
+                call["index"] = index
+            if piece.correctness:  # All that clients keep when they join a stream into one reply.
+                delta["provider_specific_fields"] = {"correctness": piece.correctness}
+            elif piece == Part(part.index):
+                delta.update(AssistantMessage(role="assistant", content=""))
+            yield choice
+
+    def _choice(self, part: Part) -> ChatChoice:
+        tokens = [
+            TokenLogprob(
+                **self._alternative(token.id, token.logprob),
+                top_logprobs=[self._alternative(*other) for other in token.top],
+                answer_probability=token.answer_probability,
+            )
+            for token in part.tokens
+        ]
+        logprobs = ChatLogprobs(content=tokens or None)
+        choice = ChatChoice(
+            index=part.index,
+            logprobs=logprobs if tokens or part.correctness else None,
+            finish_reason=part.finish_reason,
+        )
+        if part.correctness:
+            choice["correctness"] = logprobs["correctness"] = part.correctness
+        return choice
+
+    def _alternative(self, token: int, logprob: float) -> Alternative:
+        spelt = self._spelt(token)
+        return Alternative(
+            token=as_text(spelt), bytes=list(spelt), logprob=max(logprob, IMPOSSIBLE)
+        )
+
+
+def _message(part: Part) -> AssistantMessage:
+    message = AssistantMessage()
+    if part.content:
+        message["content"] = part.content
+    if part.reasoning:
+        message["reasoning_content"] = part.reasoning
+    if part.calls:
+        message["tool_calls"] = [
+            MessageToolCall(
+                id=f"call_{secrets.token_hex(12)}",
+                type="function",
+                function={"name": call.name, "arguments": call.arguments},
+            )
+            for call in part.calls
+        ]
+    return message

@@ -1,0 +1,105 @@
+"""Plain completions: the request, the response and the stream."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, NotRequired
+
+from pydantic import Field, StrictInt
+from typing_extensions import TypedDict
+
+from app.answering.answerer import Answerer
+from app.answering.correctness import Correctness
+from app.answering.generation import FinishReason
+from app.answering.job import Job, Part
+from app.api.formats.requests import MAX_CHOICES, GenerationRequest, TopCount, example
+from app.api.formats.wire import (
+    IMPOSSIBLE,
+    ChoicesFormat,
+    Envelope,
+    Usage,
+    as_text,
+    text_then_verdict,
+)
+from app.errors import RequestError
+
+TokenIds = Annotated[list[StrictInt], Field(fail_fast=True)]
+
+
+class CompletionRequest(GenerationRequest):
+    model_config = example(prompt="Question: What is the capital of Norway?\nAnswer:", stop="\n")
+
+    prompt: str | TokenIds | Annotated[list[str | TokenIds], Field(max_length=MAX_CHOICES)] = Field(
+        description="Text or token ids, or a list of either."
+    )
+    logprobs: TopCount | None = None
+
+    @property
+    def prompts(self) -> list[str | list[int]]:
+        given: Any = self.prompt
+        several = isinstance(given, list) and given and not isinstance(given[0], int)
+        return list(given) if several else [given]
+
+
+class CompletionLogprobs(TypedDict):
+    tokens: NotRequired[list[str]]
+    token_logprobs: NotRequired[list[float]]
+    top_logprobs: NotRequired[list[dict[str, float]]]
+    text_offset: NotRequired[list[int]]
+    answer_probabilities: NotRequired[list[float | None]]
+    correctness: NotRequired[Correctness]
+
+
+class CompletionChoice(TypedDict):
+    index: int
+    text: str
+    logprobs: CompletionLogprobs | None
+    finish_reason: FinishReason | None
+    correctness: NotRequired[Correctness]
+
+
+class Completion(Envelope):
+    choices: list[CompletionChoice]
+    usage: Usage
+
+
+class CompletionFormat(ChoicesFormat):
+    id_prefix: ClassVar[str] = "cmpl"
+    whole_object = chunk_object = "text_completion"
+    conversation = None
+
+    def __init__(self, body: CompletionRequest, answerer: Answerer) -> None:
+        super().__init__(body, answerer)
+        self._prompts = body.prompts
+        self._options = options = body.options(
+            answerer.engine.model.default_sampling, body.logprobs
+        )
+        if len(self._prompts) * options.n * (options.policy.candidates or 1) > MAX_CHOICES:
+            raise RequestError(f"A request may ask for {MAX_CHOICES} replies in all.", "prompt")
+
+    def plan(self) -> Job:
+        return self._answerer.completion(self._prompts, self._options)
+
+    def choice(self, part: Part) -> CompletionChoice:
+        logprobs = CompletionLogprobs()
+        if tokens := part.tokens:
+            logprobs = CompletionLogprobs(
+                tokens=[as_text(self._spelt(token.id)) for token in tokens],
+                token_logprobs=[max(token.logprob, IMPOSSIBLE) for token in tokens],
+                top_logprobs=[
+                    {as_text(self._spelt(other)): max(p, IMPOSSIBLE) for other, p in token.top}
+                    for token in tokens
+                ],
+                text_offset=[token.start for token in tokens],
+                answer_probabilities=[token.answer_probability for token in tokens],
+            )
+        choice = CompletionChoice(
+            index=part.index,
+            text=part.content,
+            logprobs=logprobs if tokens or part.correctness else None,
+            finish_reason=part.finish_reason,
+        )
+        if part.correctness:
+            choice["correctness"] = logprobs["correctness"] = part.correctness
+        return choice
+
+    def chunks(self, part: Part) -> Iterator[CompletionChoice]:
+        return map(self.choice, text_then_verdict(part) if part != Part(part.index) else ())

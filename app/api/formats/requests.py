@@ -1,0 +1,155 @@
+"""What a client may send. Null means the default, and an unknown field is ignored."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from app.answering.answerer import Options
+from app.answering.policy import Policy, Unscored
+from app.answering.wording import Wording
+from app.api.formats.messages import ChatMessage, Tool
+from app.engine.interface import Sampling
+from app.errors import RequestError
+from app.text.prompt import Conversation
+
+MAX_MESSAGES = 1024
+MAX_CHOICES = 32
+MAX_TOOLS = 128
+MAX_STOPS, MAX_STOP_LENGTH = 16, 256
+MAX_TOP_LOGPROBS = 20
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
+Length = Annotated[int, Field(ge=1, lt=1 << 63)]
+Penalty = Annotated[float, Field(ge=-2, le=2)]
+TopCount = Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)]
+Stop = Annotated[str, Field(max_length=MAX_STOP_LENGTH)]
+
+QUESTION = [{"role": "user", "content": "What is the capital of Australia?"}]
+
+
+def example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+class ScoreOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    skill: str | None = Field(None, description="Use this skill's head, and bypass the router.")
+
+
+class CorrectnessOptions(ScoreOptions):
+    enabled: bool | None = Field(None, description="false: do not score the reply.")
+    candidates: Count | None = Field(None, description="Return the best of this many replies.")
+    min_probability: Probability | None = Field(None, description="Abstain below this.")
+    max_error_rate: Probability | None = Field(
+        None, description="Abstain below the threshold that is certified for this error rate."
+    )
+    unscored: Unscored | None = Field(
+        None, description="What a threshold does to a reply with no probability."
+    )
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class ModelRequest(BaseModel):
+    model: str | None = Field(None, description="By default, the one model that is served.")
+
+
+class ConversationRequest(ModelRequest):
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    tools: Annotated[list[Tool], Field(max_length=MAX_TOOLS)] | None = None
+    tool_choice: Literal["auto", "none"] | None = Field(None, description="No call can be forced.")
+    parallel_tool_calls: bool | None = None
+    chat_template_kwargs: dict[str, Any] | None = Field(
+        None, description="Variables for the chat template, such as enable_thinking."
+    )
+    reasoning_effort: str | None = Field(None, description="For a template that takes it.")
+
+    def conversation(self, wording: Wording, template: str) -> Conversation:
+        mode = dict(self.chat_template_kwargs or {})
+        if self.reasoning_effort is not None and "reasoning_effort" in template:
+            mode["reasoning_effort"] = self.reasoning_effort
+        elif self.reasoning_effort is not None:
+            message = "reasoning_effort is not supported by this model's chat template."
+            raise RequestError(message, "reasoning_effort", "unsupported_parameter")
+        tools = [] if self.tool_choice == "none" else self.tools or []
+        return Conversation(
+            [message.for_template(wording) for message in self.messages],
+            [tool.model_dump() for tool in tools],
+            mode,
+            self.parallel_tool_calls is not False,
+        )
+
+
+class GenerationRequest(ModelRequest):
+    max_tokens: Length | None = Field(None, description="By default 512, within the context.")
+    max_completion_tokens: Length | None = Field(None, description="The same as max_tokens.")
+    n: Count | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    top_p: Probability | None = None
+    top_k: Annotated[int, Field(ge=-1, lt=1 << 31)] | None = Field(None, description="-1, 0: all.")
+    presence_penalty: Penalty | None = None
+    frequency_penalty: Penalty | None = None
+    repetition_penalty: Annotated[float, Field(ge=0.01, le=10)] | None = None
+    seed: Annotated[int, Field(ge=-(1 << 63), lt=1 << 64)] | None = None
+    stop: Stop | Annotated[list[Stop], Field(max_length=MAX_STOPS)] | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    correctness: CorrectnessOptions | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _supported(cls, body: Any) -> Any:
+        if isinstance(body, dict):
+            refuse_unsupported(body)
+        return body
+
+    def options(self, default: Sampling, top_logprobs: int | None) -> Options:
+        asked = self.model_dump(include=set(vars(default)), exclude_none=True)
+        sampling = replace(default, **asked)
+        policy = self.correctness.model_dump(exclude_none=True) if self.correctness else {}
+        return Options(
+            replace(sampling, top_k=max(sampling.top_k, 0)),
+            Policy(**policy),
+            self.n or 1,
+            self.max_completion_tokens or self.max_tokens,
+            (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ()),
+            top_logprobs,
+        )
+
+
+_EMPTY: tuple[object, ...] = (False, "", [], {})  # Zero equals False.
+
+# Beside null, the values of each field that ask for nothing, and so are accepted.
+_HARMLESS: dict[str, tuple[Any, ...]] = {
+    "response_format": ({}, {"type": "text"}),
+    "tool_choice": ("auto", "none"),
+    "function_call": ("auto", "none"),
+    "modalities": ([], ["text"]),
+    "verbosity": ("medium",),
+    "web_search_options": (),
+    "best_of": (1,),
+    "add_generation_prompt": (True,),
+    "skip_special_tokens": (True,),
+    **dict.fromkeys(("audio", "echo", "functions", "logit_bias", "suffix"), _EMPTY),
+    **dict.fromkeys(("guided_choice", "guided_grammar", "guided_json", "guided_regex"), _EMPTY),
+    **dict.fromkeys(("allowed_token_ids", "bad_words", "structured_outputs"), _EMPTY),
+    **dict.fromkeys(("ignore_eos", "min_p", "min_tokens", "use_beam_search"), _EMPTY),
+    **dict.fromkeys(("include_stop_str_in_output", "stop_token_ids"), _EMPTY),
+    **dict.fromkeys(("chat_template", "continue_final_message", "truncate_prompt_tokens"), _EMPTY),
+}
+
+
+def refuse_unsupported(body: Mapping[str, Any]) -> None:
+    for name, harmless in _HARMLESS.items():
+        if body.get(name) is not None and body[name] not in harmless:
+            raise RequestError(
+                f"This value of {name} would change the answer, and is not supported.",
+                name,
+                "unsupported_parameter",
+            )

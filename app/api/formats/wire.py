@@ -1,0 +1,129 @@
+"""What a wire format is, and what OpenAI's two oldest formats share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol
+
+from typing_extensions import TypedDict
+
+from app.answering.answerer import Answerer
+from app.answering.job import Job, Part
+from app.api import streaming
+from app.api.formats.requests import GenerationRequest
+from app.text.detokenizer import spell
+from app.text.prompt import Conversation
+
+IMPOSSIBLE = -9999.0  # JSON has no minus infinity. OpenAI writes this.
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What names one response."""
+
+    id: str
+    created: int
+    model: str
+
+
+class WireFormat(Protocol):
+    """One request as its client speaks: what it asks for, and how the answer is written."""
+
+    id_prefix: ClassVar[str]
+
+    @property
+    def streams(self) -> bool: ...
+
+    @property
+    def conversation(self) -> Conversation | None:
+        """For the record. None: there is nothing to train on."""
+
+    def plan(self) -> Job:
+        """Tokenises, so it may take a while."""
+
+    def whole(self, stamp: Stamp, job: Job, parts: Sequence[Part]) -> Mapping[str, Any]: ...
+
+    def events(self, stamp: Stamp, job: Job, part: Part) -> bytes: ...
+
+    def closing(self, stamp: Stamp, job: Job) -> bytes:
+        """The events after the last part's."""
+
+
+class PromptDetails(TypedDict):
+    cached_tokens: int
+
+
+class Usage(TypedDict):
+    """`completion_tokens` counts every token generated, for losing candidates too."""
+
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    prompt_tokens_details: PromptDetails
+
+
+class Envelope(TypedDict):
+    id: str
+    object: str
+    created: int
+    model: str
+
+
+class ChoicesFormat(ABC):
+    """A format whose response is a list of choices, and whose stream is chunks of the same."""
+
+    whole_object: ClassVar[str]
+    chunk_object: ClassVar[str]
+
+    def __init__(self, body: GenerationRequest, answerer: Answerer) -> None:
+        self.streams = bool(body.stream)
+        self._answerer = answerer
+        self._with_usage = bool(body.stream_options and body.stream_options.include_usage)
+
+    @abstractmethod
+    def choice(self, part: Part) -> Mapping[str, Any]: ...
+
+    @abstractmethod
+    def chunks(self, part: Part) -> Iterable[Mapping[str, Any]]: ...
+
+    def whole(self, stamp: Stamp, job: Job, parts: Sequence[Part]) -> Mapping[str, Any]:
+        choices = [self.choice(part) for part in parts]
+        return {**vars(stamp), "object": self.whole_object, "choices": choices, "usage": usage(job)}
+
+    def events(self, stamp: Stamp, job: Job, part: Part) -> bytes:
+        return b"".join(self._event(stamp, choices=[chunk]) for chunk in self.chunks(part))
+
+    def closing(self, stamp: Stamp, job: Job) -> bytes:
+        return self._event(stamp, choices=[], usage=usage(job)) if self._with_usage else b""
+
+    def _event(self, stamp: Stamp, **fields: object) -> bytes:
+        return streaming.event({**vars(stamp), "object": self.chunk_object, **fields})
+
+    def _spelt(self, token: int) -> bytes:
+        return spell(self._answerer.prompts.tokenizer, token)
+
+
+def usage(job: Job) -> Usage:
+    """Each prompt counts once, however many choices and candidates share it."""
+    firsts = {id(each.plan.request.prompt): each for each in reversed(job.generations)}.values()
+    prompt = sum(len(each.plan.request.prompt) for each in firsts)
+    completion = sum(each.generated for each in job.generations)
+    return Usage(
+        prompt_tokens=prompt,
+        completion_tokens=completion,
+        total_tokens=prompt + completion,
+        prompt_tokens_details={"cached_tokens": sum(each.cached for each in firsts)},
+    )
+
+
+def text_then_verdict(part: Part) -> list[Part]:
+    """A stream's last chunk has no text, as OpenAI's has none: some clients would drop it."""
+    if not part.correctness:
+        return [part]
+    text = replace(part, finish_reason=None, correctness=None)
+    verdict = Part(part.index, finish_reason=part.finish_reason, correctness=part.correctness)
+    return [verdict] if text == Part(part.index) else [text, verdict]
+
+
+def as_text(spelt: bytes) -> str:
+    return spelt.decode(errors="backslashreplace")

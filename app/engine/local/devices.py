@@ -1,0 +1,89 @@
+"""What the hardware offers: the device, its best precision, its free memory, and copies to it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import ArrayLike
+
+from app.engine.interface import Checkpoint
+from app.engine.settings import EngineSettings
+from app.errors import UserError
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def choose_device(settings: EngineSettings) -> torch.device:
+    name = settings.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cpu":
+        return torch.device(name)
+    if not (match := re.fullmatch(r"cuda(?::([0-9]+))?", name)):
+        raise UserError(f"--device {name} is not supported. Use cpu, cuda or cuda:N.")
+    if (index := int(match[1] or 0)) >= torch.cuda.device_count():
+        raise UserError(f"--device {name}: PyTorch sees no such CUDA device. Use --device cpu.")
+    return torch.device("cuda", index)
+
+
+def choose_dtype(
+    settings: EngineSettings, device: torch.device, runs_natively: Callable[[], bool]
+) -> str:
+    if settings.dtype != "auto":
+        return settings.dtype
+    if device.type == "cuda":
+        generation, _ = torch.cuda.get_device_capability(device)
+        return "bfloat16" if generation >= 8 else "float16"  # Ampere brought bfloat16.
+    # torch's emulated bfloat16 is slower than float32. It takes the instructions, or our kernels.
+    fast = cpu_has("avx512_bf16") or cpu_has("amx_bf16") or runs_natively()
+    return "bfloat16" if fast else "float32"
+
+
+def torch_dtype(checkpoint: Checkpoint) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, checkpoint.dtype)
+    return dtype
+
+
+def cpu_has(instructions: str) -> bool:
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(capabilities.get(instructions))
+
+
+def free_memory(device: torch.device, gpu_memory_utilization: float = 1.0) -> int:
+    """Bytes that this process may still take: on CUDA, up to that share of the whole card."""
+    if device.type != "cuda":
+        return _free_host_memory()
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info(device)
+    return min(free, int(total * gpu_memory_utilization) - torch.cuda.memory_reserved(device))
+
+
+def _free_host_memory() -> int:
+    """In a container the machine's figure misleads: the kernel kills at the container's limit."""
+    free = int(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError, KeyError):  # No such files, or a limit of "max".
+        usage = dict(line.split() for line in (CGROUP / "memory.stat").read_text().splitlines())
+        free = min(free, int((CGROUP / "memory.max").read_text()) - int(usage["anon"]))
+    return free
+
+
+def require_working(device: torch.device) -> None:
+    """Raises after a CUDA fault, which unlike a lack of memory lasts until the process ends."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def upload(values: ArrayLike, device: torch.device, dtype: type = np.int64) -> torch.Tensor:
+    """Copy to the device without making the host wait for it."""
+    tensor = torch.from_numpy(np.ascontiguousarray(values, dtype))
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def download(*tensors: torch.Tensor) -> list[np.ndarray]:
+    """Copy to the host as float32, in one synchronisation however many tensors there are."""
+    copies = [tensor.float().to("cpu", non_blocking=True) for tensor in tensors]
+    for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
+        torch.cuda.current_stream(device).synchronize()
+    return [copy.numpy() for copy in copies]

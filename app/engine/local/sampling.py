@@ -1,0 +1,109 @@
+"""Logits to tokens, for a whole step at once, with no host synchronisation."""
+
+from collections import Counter
+
+import numpy as np
+import torch
+
+from app.engine.interface import Sampling, Token
+from app.engine.local.devices import upload
+from app.engine.local.sequence import Feed
+
+COLDEST = 1e-5  # Below this a temperature is greedy, and dividing by it could overflow.
+
+
+def choose(logits: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
+    """logits: [rows, vocabulary], a row for each feed's predicting positions -> ids: [rows]."""
+    rows = [(feed, position) for feed in feeds for position in feed.predicting]
+    device = logits.device
+    scores = _penalise(logits, rows)
+    ids = scores.argmax(-1)
+
+    forced, targets, sampled, options, draws = [], [], [], [], []
+    for row, (feed, position) in enumerate(rows):
+        sequence = feed.sequence
+        if sequence.request.forced is not None:
+            forced.append(row)
+            targets.append(sequence.tokens[position + 1])
+        elif sequence.request.sampling.temperature >= COLDEST:
+            sampled.append(row)
+            options.append(sequence.request.sampling)
+            draws.append(sequence.draw(position))
+    if forced:
+        ids.index_copy_(0, upload(forced, device), upload(targets, device))
+    if sampled:
+        index = upload(sampled, device)
+        ids.index_copy_(0, index, sample(scores.index_select(0, index), options, draws))
+    return ids
+
+
+def sample(scores: torch.Tensor, options: list[Sampling], draws: list[float]) -> torch.Tensor:
+    """scores: [rows, vocabulary] -> ids: [rows], by inverting each distribution at its draw."""
+    vocabulary = scores.shape[1]
+    table = [
+        (option.temperature, option.top_p, min(option.top_k or vocabulary, vocabulary), draw)
+        for option, draw in zip(options, draws, strict=True)
+    ]
+    temperature, top_p, top_k, draw = upload(table, scores.device, np.float32).split(1, dim=1)
+    weights = (scores / temperature).softmax(-1)
+    if any(option.top_k or option.top_p < 1 for option in options):
+        ranked = _largest(weights, max(row[2] for row in table))
+        ranks = torch.arange(ranked.shape[1], device=scores.device)
+        mass = (ranked * (ranks < top_k)).cumsum(-1)
+        last = (mass < top_p * mass[:, -1:]).sum(-1, keepdim=True)
+        last = torch.where(top_p < 1, last, top_k.long() - 1)
+        weights = weights * (weights >= ranked.gather(1, last))
+    mass = weights.cumsum(-1)
+    # The first token whose mass reaches a point in (0, total] has a weight above zero.
+    point = (1 - draw).clamp(min=1e-9) * mass[:, -1:]
+    return torch.searchsorted(mass, point).squeeze(1).clamp(max=vocabulary - 1)
+
+
+def rate(logits: torch.Tensor, ids: torch.Tensor, top: int) -> torch.Tensor:
+    """-> [rows, 4 + 2 * top]: id, log-probability, logit, entropy, top ids and their own."""
+    logprobs = logits.log_softmax(-1)
+    entropy = -logits.softmax(-1).mul_(logprobs).nansum(-1, keepdim=True)
+    ids = ids[:, None]
+    columns = [ids.float(), logprobs.gather(1, ids), logits.gather(1, ids), entropy]
+    if top:
+        best = logprobs.topk(min(top, logits.shape[1]))
+        columns += [best.indices.float(), best.values]
+    return torch.cat(columns, dim=1)
+
+
+def as_token(row: list[float], top: int) -> Token:
+    """One row of `rate`, with as many alternatives as its request asked for."""
+    token, logprob, logit, entropy, *rest = row
+    half = len(rest) // 2
+    alternatives = tuple((int(rest[i]), rest[half + i]) for i in range(min(top, half)))
+    return Token(int(token), logprob, logit, entropy, alternatives)
+
+
+def _largest(values: torch.Tensor, count: int) -> torch.Tensor:
+    """Each row's largest values, in order. On a CPU, NumPy's vectorised sort is far the faster."""
+    if values.is_cpu:
+        return torch.from_numpy(-np.sort(-values.numpy())[:, :count])
+    return values.topk(count).values
+
+
+def _penalise(logits: torch.Tensor, rows: list[tuple[Feed, int]]) -> torch.Tensor:
+    scores = logits
+    for row, (feed, position) in enumerate(rows):
+        request = feed.sequence.request
+        option = request.sampling
+        if not (
+            option.presence_penalty or option.frequency_penalty or option.repetition_penalty != 1
+        ):
+            continue
+        if scores is logits:
+            scores = logits.clone()
+        history = feed.sequence.tokens[: feed.start] + feed.tokens[: position + 1 - feed.start]
+        if option.repetition_penalty != 1:  # As in transformers, this one counts the prompt too.
+            seen = upload(list(set(history)), logits.device)
+            old, penalty = scores[row, seen], option.repetition_penalty
+            scores[row, seen] = torch.where(old > 0, old / penalty, old * penalty)
+        if counts := Counter(history[len(request.prompt) :]):
+            times = upload(list(counts.values()), logits.device, np.float32)
+            seen = upload(list(counts), logits.device)
+            scores[row, seen] -= option.presence_penalty + option.frequency_penalty * times
+    return scores

@@ -1,0 +1,72 @@
+"""Finds the probe for a model, and checks that it was made for these weights."""
+
+import logging
+import shlex
+from pathlib import Path
+
+import probes
+from app.engine.interface import Checkpoint
+from app.home import own_probe_folder
+from app.scoring.detector import Detector
+from app.text.prompt import PromptBuilder
+from probes import folder as probe_folder
+from probes.card import ModelCard
+from probes.errors import ProbeError
+from probes.probe import Probe
+
+logger = logging.getLogger(__name__)
+
+BUNDLED = Path(probes.__file__).with_name("bundled")
+
+
+def load_detector(checkpoint: Checkpoint, folder: Path | None = None) -> Detector:
+    return Detector(load_probe(checkpoint, folder))
+
+
+def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
+    """The probe in `folder`; with none, the user's own for this model, or else a bundled one."""
+    train = f"misgiving train --model {shlex.quote(checkpoint.settings.model)}"
+    folder = folder or find_probe(checkpoint)
+    if folder is None:
+        raise ProbeError(
+            f"There is no probe for {checkpoint.name}. Make one with `{train}`, "
+            "or serve it unscored with --no-probe."
+        )
+    probe = probe_folder.load(folder)
+    trained, loaded = probe.model, describe(checkpoint)
+    if trained.fingerprint != loaded.fingerprint:
+        other = "other weights of " if trained.name == loaded.name else ""
+        raise ProbeError(
+            f"The probe in {folder} was trained for {other}{trained.name}, and cannot score "
+            f"{loaded.name}. Use that model, or make a probe for this one with `{train}`."
+        )
+    if trained.precision != loaded.precision:
+        logger.warning(
+            "The probe was trained at %s and the model runs at %s, which may shift its scores.",
+            trained.precision,
+            loaded.precision,
+        )
+    if trained.template_hash != loaded.template_hash:
+        logger.warning("The probe was trained with another chat template, which may shift scores.")
+    return probe
+
+
+def find_probe(checkpoint: Checkpoint) -> Path | None:
+    """A bundled probe is found by the weights, so it serves a local copy of its model too."""
+    if (own := own_probe_folder(checkpoint.name)).exists():
+        return own
+    for card in sorted(BUNDLED.glob(f"*/{probe_folder.CARD}")):
+        if probe_folder.load(card.parent).model.fingerprint == checkpoint.fingerprint:
+            return card.parent
+    return None
+
+
+def describe(checkpoint: Checkpoint) -> ModelCard:
+    return ModelCard(
+        name=checkpoint.name,
+        revision=checkpoint.revision,
+        fingerprint=checkpoint.fingerprint,
+        precision=checkpoint.precision,
+        hidden_size=checkpoint.config.get_text_config().hidden_size,
+        template_hash=PromptBuilder(checkpoint.tokenizer).template_hash,
+    )

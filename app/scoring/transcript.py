@@ -1,0 +1,76 @@
+"""The one path from an engine's updates to a probe's trace, in serving and in training."""
+
+from dataclasses import replace
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from app.engine.interface import Activations, Request, Token, Update
+from app.text.detokenizer import Detokenizer
+from app.text.prompt import Offsets, Prompt
+from app.text.turn import content_start
+from probes.trace import PROMPT_CAPTURES, Trace
+
+Given = tuple[str, Offsets]  # The text of forced tokens, and their places in it.
+
+
+def tapped(request: Request, taps: tuple[str, ...]) -> Request:
+    """The request, asking also for what a probe with these taps reads."""
+    return replace(request, taps=taps, prompt_captures=PROMPT_CAPTURES if taps else 0)
+
+
+class Transcript:
+    """One reply as it arrives: its tokens, its text and its activations."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, prompt: Prompt, request: Request, given: Given | None = None
+    ) -> None:
+        self.tokens: list[Token] = []  # Without their activations, which are in the trace.
+        self.released = ""  # The text that no stop string can take back.
+        self.finished = self.cut_off = False  # Cut off: by the limit on its length.
+        self._request, self._given = request, given
+        after = prompt.tokens if prompt.grammar.raw else ()
+        self._written = Detokenizer(tokenizer, prompt.stops, after)
+        self._rows: Activations | None = None  # [taps, captured prompt tokens + tokens, hidden]
+        self._captures = 0
+
+    @property
+    def text(self) -> str:
+        return self._given[0] if self._given else self._written.text
+
+    @property
+    def offsets(self) -> Offsets:
+        """Tokens that a stop string removed have none."""
+        return self._given[1][: len(self.tokens)] if self._given else self._written.offsets
+
+    def add(self, update: Update) -> None:
+        if (captured := update.prompt_activations) is not None:
+            self._captures, taps, hidden = captured.shape
+            room = self._captures + self._request.length - len(self._request.prompt)
+            self._rows = np.empty((taps, room, hidden), np.float32)
+            self._rows[:, : self._captures] = captured.swapaxes(0, 1)
+        for token in update.tokens:
+            if self._written.stopped:
+                break
+            if self._rows is not None:
+                self._rows[:, self._captures + len(self.tokens)] = token.activations
+            self.tokens.append(replace(token, activations=None))
+            if not self._given:
+                self.released += self._written.add(token.id)
+        self.finished = bool(update.finish) or self._written.stopped
+        self.cut_off = update.finish == "length" and not self._written.stopped
+
+    def trace(self) -> Trace:
+        """Of the reply so far, reasoning and all. It copies no activation."""
+        offsets = self.offsets
+        rows = () if self._rows is None else self._rows[:, : self._captures + len(offsets)]
+        figures = [(t.logprob, t.logit, t.entropy) for t in self.tokens[: len(offsets)]]
+        logprobs, logits, entropies = np.array(figures, np.float32).reshape(-1, 3).T
+        activations = dict(zip(self._request.taps, rows, strict=False))
+        return Trace(self.text, offsets, logprobs, logits, entropies, activations)
+
+
+def scored_start(text: str, prompt: Prompt) -> int:
+    """Where the reasoning ends, and what is graded and scored begins."""
+    start = content_start(text, prompt.grammar.opened)
+    return len(text) if start is None else start

@@ -1,0 +1,237 @@
+"""Messages to token ids: the one prompt builder, for training and serving alike.
+
+Only the chat template may write control tokens. The same strings in a message stay text.
+Nothing here changes a tokenizer after it is built, so threads may share a builder.
+"""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tokenizers import Encoding, Tokenizer
+
+from app.errors import UserError
+from app.text.turn import Grammar, opens_reasoning
+
+Message = dict[str, Any]
+Offsets = tuple[tuple[int, int], ...]  # Each token's place in a text, in code points.
+
+# For a base model, which has no template and does not end its own turn.
+PLAIN_TEMPLATE = (
+    "{% for m in messages %}{% if m.role == 'system' %}{{ m.content }}\n\n"
+    "{% elif m.role == 'user' %}Question: {{ m.content }}\n"
+    "{% elif m.role == 'assistant' %}Answer: {{ m.content | trim }}\n\n"
+    "{% else %}{{ raise_exception('a model with no chat template has no role ' ~ m.role) }}"
+    "{% endif %}{% endfor %}Answer:"
+)
+PLAIN_STOPS = ("\n",)
+
+
+class PromptError(UserError):
+    """The messages cannot be put to this model."""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    messages: Sequence[Message]
+    tools: Sequence[Mapping[str, Any]] = ()
+    template_options: Mapping[str, Any] = field(default_factory=dict)
+    parallel_calls: bool = True
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Token ids, and how the reply to them is read."""
+
+    tokens: tuple[int, ...]
+    grammar: Grammar = field(default_factory=Grammar)
+    stops: tuple[str, ...] = ()
+
+
+class PromptBuilder:
+    def __init__(self, tokenizer: Any) -> None:
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise UserError("This model's tokenizer has no tokenizer.json form, which is needed.")
+        self._templating = tokenizer
+        self.tokenizer = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+        self.plain = not tokenizer.chat_template
+        self.template: str = PLAIN_TEMPLATE if self.plain else tokenizer.get_chat_template()
+        self.stops = PLAIN_STOPS if self.plain else ()
+
+        added = self.tokenizer.get_added_tokens_decoder()
+        self._controls = {token.content: id_ for id_, token in added.items() if token.special}
+        longest_first = sorted(self._controls, key=len, reverse=True)
+        self._control = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._secret = secrets.token_hex(12)
+        self._placeholder = re.compile(rf"{self._secret}t(\d+)_")
+
+    @property
+    def template_hash(self) -> str:
+        """Of the template's source: its output may hold today's date."""
+        return hashlib.sha256(self.template.encode()).hexdigest()[:16]
+
+    @cached_property
+    def longest_token(self) -> int:
+        """In characters."""
+        return max(map(len, self.tokenizer.get_vocab()))
+
+    def render(self, conversation: Conversation) -> Prompt:
+        """The prompt that asks for the next assistant turn."""
+        tools = conversation.tools if "tools" in self.template else ()
+        tokens = self.chat(conversation.messages, tools, conversation.template_options)
+        names = frozenset(tool["function"]["name"] for tool in tools)
+        opened = opens_reasoning(self.tokenizer, tokens)
+        return Prompt(tokens, Grammar(opened, names, conversation.parallel_calls), self.stops)
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        template_options: Mapping[str, Any] | None = None,
+    ) -> tuple[int, ...]:
+        turns = [_normalised(message) for message in messages]
+        options = {**(template_options or {}), "tools": list(tools) if tools else None}
+        rendered = self._render(self._hidden(turns), self._hidden(options))
+        _require_unicode(rendered)
+        # A template writes its own BOS, so the tokenizer adds one only where there is no template.
+        if self._secret not in rendered:
+            return tuple(_encode(self.tokenizer, rendered, self.plain).ids)
+        text = self._control.sub(lambda match: self._alias(match[0]), rendered)
+        spelt = {id_: control for control, id_ in self._controls.items()}
+        text = self._placeholder.sub(lambda match: spelt[int(match[1])], text)
+        return self._real_ids(_encode(self._aliased[0], text, self.plain))
+
+    def completion(self, text: str) -> tuple[int, ...]:
+        """A raw prompt, whose author writes the control tokens. It gets one BOS at most."""
+        _require_unicode(text)
+        ids = _encode(self.tokenizer, text, add_special_tokens=True).ids
+        doubled = ids[:2] == [self._templating.bos_token_id] * 2
+        return tuple(ids[1:] if doubled else ids)
+
+    def reply(self, text: str) -> tuple[tuple[int, ...], Offsets]:
+        """The tokens with which the model would have written `text` as its turn."""
+        lead = " " if self.plain and text[:1].strip() else ""  # What follows "Answer:".
+        _require_unicode(text)
+        aliased = self._control.search(text)
+        tokenizer = self._aliased[0] if aliased else self.tokenizer
+        encoding = _encode(tokenizer, lead + text, add_special_tokens=False)
+        offsets = tuple((max(a - len(lead), 0), b - len(lead)) for a, b in encoding.offsets)
+        return self._real_ids(encoding) if aliased else tuple(encoding.ids), offsets
+
+    def _render(self, turns: list[Message], options: dict[str, Any]) -> str:
+        """Tries the turns as they are, then in the forms that stricter templates accept."""
+        repairs: list[Callable[[list[Message]], list[Message]]] = [list, _merged, _folded]
+        for repair in repairs:
+            repaired = repair(turns)
+            try:
+                rendered = self._apply(repaired, options)
+                dropped = self._dropped_roles(repaired, options)
+            except Exception as error:  # A template is a program, and may raise anything.
+                problem = str(error)
+                continue
+            if not dropped:
+                return rendered
+            problem = f"it leaves out the {dropped[0]} message"
+        raise PromptError(f"The model's chat template cannot render these messages: {problem}")
+
+    def _apply(self, turns: list[Message], options: dict[str, Any]) -> str:
+        rendered: str = self._templating.apply_chat_template(
+            turns,
+            chat_template=PLAIN_TEMPLATE if self.plain else None,
+            tokenize=False,
+            add_generation_prompt=True,
+            **options,
+        )
+        return rendered
+
+    def _dropped_roles(self, turns: list[Message], options: dict[str, Any]) -> list[str]:
+        """Some templates skip a role they do not know. Marks show it, however they escape text."""
+        marks = {
+            index: f"{self._secret}m{index}_"
+            for index, turn in enumerate(turns)
+            if turn["role"] not in ("user", "assistant") and turn["content"]
+        }
+        if not marks:
+            return []
+        marked = [{**t, "content": marks.get(i, t["content"])} for i, t in enumerate(turns)]
+        rendered = self._apply(marked, options)
+        return [turns[index]["role"] for index, mark in marks.items() if mark not in rendered]
+
+    def _hidden(self, value: Any) -> Any:
+        """`value` with a placeholder for each control string in it, however deep."""
+        if isinstance(value, str):
+            return self._control.sub(lambda m: f"{self._secret}t{self._controls[m[0]]}_", value)
+        if isinstance(value, Mapping):
+            return {self._hidden(key): self._hidden(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._hidden(item) for item in value]
+        return value
+
+    def _alias(self, control: str) -> str:
+        return f"<{self._secret}c{self._controls[control]}>"
+
+    def _real_ids(self, encoding: Encoding) -> tuple[int, ...]:
+        """What the tokenizer itself adds, such as a BOS, has its real id already."""
+        real = self._aliased[1]
+        pairs = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+        return tuple(id_ if added else real.get(id_, id_) for id_, added in pairs)
+
+    @cached_property
+    def _aliased(self) -> tuple[Tokenizer, dict[int, int]]:
+        """The tokenizer with its control tokens under secret names, and their ids' real ones."""
+        description = json.loads(self.tokenizer.to_str())
+        real = {}
+        for token in description["added_tokens"]:
+            if token["special"]:
+                token["content"] = self._alias(token["content"])
+            real[token["content"]] = token["id"]
+        tokenizer = Tokenizer.from_str(json.dumps(description))
+        added = tokenizer.get_added_tokens_decoder()
+        return tokenizer, {id_: real[token.content] for id_, token in added.items()}
+
+
+def _encode(tokenizer: Tokenizer, text: str, add_special_tokens: bool) -> Encoding:
+    """As a batch of one: `encode` keeps Python's lock, so a long text would stall every thread."""
+    return tokenizer.encode_batch([text], add_special_tokens=add_special_tokens)[0]
+
+
+def _require_unicode(text: str) -> None:
+    """JSON can carry half of a surrogate pair, and no tokenizer takes one."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise PromptError(f"The text holds {text[error.start]!a}, which is no character.") from None
+
+
+def _normalised(message: Message) -> Message:
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        if other := [part.get("type") for part in content if part.get("type") != "text"]:
+            raise PromptError(f"Only text is supported, and a message has a {other[0]!r} part.")
+        content = "\n".join(part["text"] for part in content)
+    role = "system" if message["role"] == "developer" else message["role"]
+    return {**message, "role": role, "content": content}
+
+
+def _merged(turns: list[Message]) -> list[Message]:
+    """Neighbouring turns of one speaker as one, for templates that demand alternation."""
+    merged: list[Message] = []
+    for turn in turns:
+        same = merged and merged[-1]["role"] == turn["role"] != "tool"
+        if same and not merged[-1].get("tool_calls"):
+            merged[-1] = {**turn, "content": f"{merged[-1]['content']}\n\n{turn['content']}"}
+        else:
+            merged.append(turn)
+    return merged
+
+
+def _folded(turns: list[Message]) -> list[Message]:
+    """System messages as part of the user's turn, for templates that have no system role."""
+    return _merged([{**t, "role": "user"} if t["role"] == "system" else t for t in turns])

@@ -1,0 +1,136 @@
+"""Gets replies and their activations through the prompt builder and engine that serving uses.
+
+Whatever is on disk already is not computed again: a known reply that lacks a tap is teacher-forced.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from app.cluster import connected
+from app.engine.interface import Checkpoint, Request
+from app.errors import UserError
+from app.home import folder_name, home
+from app.scoring.transcript import scored_start, tapped
+from app.text.detokenizer import Detokenizer
+from app.text.prompt import Offsets, PromptBuilder
+from probes.trace import Trace
+from training.collecting.store import ActivationCache, ReplyStore, StoredReply
+from training.collecting.workers import Assignment, LocalWorker, Worker
+from training.examples import Collected, Example, Order, key_of
+from training.progress import progress
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A reply whose tokens need not be generated."""
+
+    text: str
+    tokens: tuple[int, ...]
+    offsets: Offsets
+    cut_off: bool
+
+
+class Collector:
+    def __init__(self, checkpoint: Checkpoint, worker: Worker) -> None:
+        self.checkpoint, self.model, self._worker = checkpoint, worker.model, worker
+        self.prompts = PromptBuilder(checkpoint.tokenizer)
+        run = f"{folder_name(checkpoint.name)}-{checkpoint.fingerprint[:12]}-{checkpoint.precision}"
+        self.folder = home() / "runs" / run
+        self._replies = ReplyStore(self.folder)
+        self._cache = ActivationCache(self.folder)
+
+    def collect(
+        self, orders: Sequence[Order], taps: Sequence[str] = (), label: str = "Collecting"
+    ) -> list[Collected]:
+        """One reply an order, in order. Each can give its trace at these taps."""
+        known = {order: self._known(order) for order in orders}
+        pending = [
+            order
+            for order, own in known.items()
+            if own is None or self._cache.missing(key_of(order.prompt.tokens, own.tokens), taps)
+        ]
+        if pending:
+            assignments = (
+                _assignment(number, order, known[order], tuple(taps))
+                for number, order in enumerate(pending)
+            )
+            with progress(label, len(known), done=len(known) - len(pending)) as advance:
+                for number, written, trace in self._worker.run(assignments):
+                    order = pending[number]
+                    known[order] = self._store(order, known[order], written, trace)
+                    advance()
+        return [self._collected(order, own) for order in orders if (own := known[order])]
+
+    def reread(self, examples: Sequence[Example], taps: Sequence[str], label: str) -> None:
+        """Afterwards these examples' replies have the taps too."""
+        self.collect([example.question.order for example in examples], taps, label)
+
+    def close(self) -> None:
+        self._replies.close()
+        self._cache.close()
+
+    def _known(self, order: Order) -> _Known | None:
+        if order.response is not None:
+            return _Known(order.response, *self.prompts.reply(order.response), cut_off=False)
+        stored = self._replies.get(order.key)
+        return self._decoded(order, stored) if stored else None
+
+    def _decoded(self, order: Order, stored: StoredReply) -> _Known:
+        text = Detokenizer(self.prompts.tokenizer, order.prompt.stops)
+        for token in stored.tokens:
+            text.add(token)
+        offsets, cut_off = text.offsets, stored.cut_off and not text.stopped
+        return _Known(text.text, stored.tokens[: len(offsets)], offsets, cut_off)
+
+    def _store(
+        self, order: Order, known: _Known | None, written: StoredReply, trace: Trace
+    ) -> _Known:
+        try:
+            if known is None:
+                self._replies.put(order.key, written)
+                known = self._decoded(order, written)
+            self._cache.put(key_of(order.prompt.tokens, known.tokens), trace)
+        except sqlite3.OperationalError as error:
+            raise UserError(
+                f"Cannot write to {self.folder}: {error}. Make room, and run the command again."
+            ) from error
+        return known
+
+    def _collected(self, order: Order, known: _Known) -> Collected:
+        read = partial(self._trace, key_of(order.prompt.tokens, known.tokens), known)
+        start = scored_start(known.text, order.prompt)
+        return Collected(known.text, known.offsets, known.cut_off, start, read)
+
+    def _trace(self, key: bytes, known: _Known, taps: Sequence[str]) -> Trace:
+        logprobs, logits, entropies = self._cache.figures(key)
+        activations = {tap: self._cache.get(key, tap) for tap in taps}
+        return Trace(known.text, known.offsets, logprobs, logits, entropies, activations)
+
+
+def _assignment(
+    number: int, order: Order, known: _Known | None, taps: tuple[str, ...]
+) -> Assignment:
+    forced = known.tokens if known else None
+    request = tapped(Request(order.prompt.tokens, order.max_tokens, forced, order.sampling), taps)
+    return Assignment(number, order.prompt, request, (known.text, known.offsets) if known else None)
+
+
+@contextmanager
+def collecting(
+    checkpoint: Checkpoint, workers: int | None = None, ray_address: str | None = None
+) -> Iterator[Collector]:
+    """In this process or, given `workers`, on that many Ray workers."""
+    with ExitStack() as stack:
+        worker: Worker
+        if workers:
+            stack.enter_context(connected(ray_address))
+            from training.collecting.ray_workers import RayWorkers
+
+            worker = RayWorkers(checkpoint, workers)
+        else:
+            worker = LocalWorker(checkpoint)
+        stack.callback(worker.close)
+        yield stack.enter_context(closing(Collector(checkpoint, worker)))

@@ -1,0 +1,67 @@
+"""Collects the replies to questions, and grades them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from app.engine.interface import Sampling
+from probes.trace import Trace
+from training.collecting.collector import Collector
+from training.examples import Example, Question, Resampled
+from training.grading.grader import locate
+from training.grading.settings import JudgeSettings
+from training.grading.verdicts import verdicts
+from training.row import Row
+
+Gather = Callable[[Sequence[Question]], list[Example]]
+
+
+def gather(
+    collector: Collector,
+    questions: Sequence[Question],
+    taps: Sequence[str],
+    judge: JudgeSettings,
+    label: str = "Collecting",
+) -> list[Example]:
+    """Each example's reply can give its trace at `taps`."""
+    replies = collector.collect([question.order for question in questions], taps, label)
+    pairs = [
+        (question.row, reply.content) for question, reply in zip(questions, replies, strict=True)
+    ]
+    ungraded = [(row, text) for row, text in pairs if row.answers and not _has_verdict(row)]
+    graded = iter(verdicts(ungraded, judge))
+    examples = []
+    for question, reply in zip(questions, replies, strict=True):
+        row = question.row
+        correct = bool(row.correct) if _has_verdict(row) or not row.answers else next(graded)
+        gold_span = locate(row, reply.content) if correct and row.answers else None
+        examples.append(Example(question, reply, correct, gold_span))
+    return examples
+
+
+def looks_foreign(traces: Sequence[Trace]) -> bool:
+    """Whether another model wrote these replies.
+
+    In a model's own samples the mean surprisal equals the mean entropy, and in its greedy replies
+    it is lower.
+    """
+    surprisal = -sum(float(trace.logprobs.sum()) for trace in traces)
+    return surprisal > 1.1 * sum(float(trace.entropies.sum()) for trace in traces)
+
+
+def _has_verdict(row: Row) -> bool:
+    return row.response is not None and row.correct is not None
+
+
+def resample(examples: Sequence[Example], count: int, gather: Gather) -> list[Resampled]:
+    """At temperature 1. A question's samples are asked together, so they share its prefill."""
+    questions = [_reseeded(each.question, seed) for each in examples for seed in range(count)]
+    samples = gather(questions)
+    return [Resampled(e, samples[i * count : (i + 1) * count]) for i, e in enumerate(examples)]
+
+
+def _reseeded(question: Question, seed: int) -> Question:
+    sampling = Sampling(temperature=1.0, seed=question.group + seed + 1)
+    row = replace(question.row, response=None, correct=None)
+    return replace(
+        question, row=row, order=replace(question.order, sampling=sampling, response=None)
+    )

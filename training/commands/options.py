@@ -1,0 +1,112 @@
+"""The options that the commands which make, change and measure probes have in common."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.commands.options import Flag, option_group
+from app.errors import UserError
+from app.home import own_probe_folder
+from training.data.columns import Columns
+from training.grading.settings import JudgeSettings
+from training.settings import Asking, Fitting, Selection
+
+Data = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SOURCE...", help="Files of questions, or names of data sets."),
+]
+# An option takes one value, so the sources after `--data A` arrive as arguments.
+MoreData = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="SOURCE")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Use each source's first rows only.")]
+ProbeFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="By default your own for the model, or else a bundled one."),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The probe's folder. By default, where `serve` looks."),
+]
+ForcedSkill = Annotated[str | None, typer.Option(help="Use this skill, and bypass the router.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_ASKING = {
+    "max_tokens": Flag("The longest reply. By default 64, and 256 for worked solutions.", min=1),
+    "system_prompt": Flag("For rows that have none: the one that production uses."),
+    "chat_template_kwargs": Flag('Such as {"enable_thinking": false}.', metavar="JSON"),
+}
+with_asking = option_group("asking", Asking, _ASKING, "Asking", environment=False)
+
+_SELECTION = {
+    "data": Flag("Files of questions, or names of data sets.", metavar="SOURCE..."),
+    "limit": Flag("Use each source's first rows only.", min=1),
+    "skill": Flag("The skill's name. Or name each source's: SKILL=SOURCE."),
+    "label_free": Flag("Ignore the answers, and learn from how far samples agree."),
+    "test_data": Flag("Report on these rows, not on a fifth of --data.", metavar="SOURCE"),
+    "test_limit": Flag("--limit, for --test-data.", min=1),
+}
+with_selection = option_group("selection", Selection, _SELECTION, "Rows", environment=False)
+
+_FITTING = {
+    "tap": Flag("Which output of each layer the correctness head reads."),
+    "layers": Flag("The layers to read, such as 12,15,18. By default the best three."),
+    "span_from": Flag("Take the span head from a probe, or from questions.", metavar="SOURCE"),
+    "router": Flag("Learn which prompts are out of scope."),
+    "vary": Flag(
+        "The share of questions to reword, sample or put after other turns.", min=0, max=1
+    ),
+    "certify": Flag(
+        "Questions kept to certify error rates. By default 2,000 of 6,000 or more.", min=0
+    ),
+    "error_types": Flag("Resample questions, to learn error types and to choose among candidates."),
+    "resamples": Flag("Samples a question, for error types and for bare questions.", min=2),
+    "resampled": Flag("How many training questions --error-types resamples.", min=1),
+}
+with_fitting = option_group("fitting", Fitting, _FITTING, "Fitting", environment=False)
+
+
+_HOLDS = {
+    "question": "questions",
+    "answer": "right answers",
+    "context": "passages",
+    "choices": "choices",
+    "response": "existing replies",
+    "correct": "verdicts on those replies",
+    "messages": "conversations",
+}
+_COLUMNS = {
+    **{
+        part: Flag(f"The column of {holds}.", f"{part}-column", "NAME")
+        for part, holds in _HOLDS.items()
+    },
+    "separator": Flag("What separates answers or choices in a cell.", "list-separator", "TEXT"),
+    "sheet": Flag("The sheet of a workbook to read.", metavar="NAME"),
+    "encoding": Flag("A text file's encoding, such as cp1251.", metavar="NAME"),
+}
+
+with_columns = option_group("columns", Columns, _COLUMNS, "Reading files", environment=False)
+
+
+_JUDGE = {
+    "url": Flag(
+        "Grade with a model behind this OpenAI-compatible URL, not by rule.", "judge-url", "URL"
+    ),
+    "model": Flag("The judge's name on that server.", "judge-model", "NAME"),
+    "api_key": Flag("That server's key, or set MISGIVING_JUDGE_API_KEY.", "judge-api-key", "KEY"),
+}
+
+with_judge = option_group("judge", JudgeSettings, _JUDGE, "Grading", environment=True)
+
+
+def destination(out: Path | None, model: str) -> Path:
+    """`out`, or else where `serve` looks for this model's probe."""
+    folder = out or own_probe_folder(model)
+    whole = folder.absolute()
+    nearest = next(path for path in (whole, *whole.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(
+            f"Cannot write the probe to {folder}: {nearest} is not a folder that you can write to. "
+            "Choose another --out."
+        )
+    return folder

@@ -1,1 +1,0 @@
-"""Asks training questions under the conditions that serving meets."""

@@ -1,0 +1,53 @@
+"""Chooses the layers that a correctness head reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.engine.interface import Model, TapKind
+from app.errors import UserError
+from training.examples import Sample
+from training.fitting.logistic import cross_fit
+from training.metrics import auc
+from training.progress import progress
+
+SWEEP_ROWS = 1000  # Only these are collected at every layer.
+SPREAD = 1 / 8  # Of the depth, between the layers read. Closer ones would say the same.
+
+
+def layers_of(model: Model, tap: TapKind) -> tuple[str, ...]:
+    if layers := model.layers(tap):
+        return layers
+    raise UserError(f"This model's layers have no {tap} output. Use --tap residual.")
+
+
+def named_layers(layers: Sequence[str], numbers: str) -> tuple[str, ...]:
+    parts = [part.strip() for part in numbers.split(",")]
+    if not all(part.isdecimal() and int(part) < len(layers) for part in parts):
+        raise UserError(
+            f"--layers takes numbers from 0 to {len(layers) - 1} with commas between, "
+            f"not {numbers!r}."
+        )
+    return tuple(dict.fromkeys(layers[int(part)] for part in parts))
+
+
+def sweep(sample: Sample, layers: Sequence[str]) -> dict[str, float]:
+    """Each layer's cross-validated AUC, from its mean over the answer."""
+    scores, labels = {}, sample.correct
+    with progress("Comparing layers", len(layers)) as advance:
+        for layer in layers:
+            (inputs,) = sample.pooled(layer, ["span_mean"])
+            scores[layer] = auc(cross_fit(inputs, labels, sample.folds).held_out, labels) or 0.5
+            advance()
+    return scores
+
+
+def best_layers(scores: dict[str, float]) -> tuple[str, ...]:
+    """The three evenly spaced layers that do best together, which is steadier than the best one."""
+    layers, values = list(scores), np.array(list(scores.values()))
+    step = max(round(SPREAD * len(layers)), 1)
+    if len(layers) <= 2 * step:
+        return tuple(layers)
+    smooth = np.convolve(np.pad(values, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
+    first = int(np.argmax(smooth[: -2 * step] + smooth[step:-step] + smooth[2 * step :]))
+    return tuple(layers[first : first + 2 * step + 1 : step])

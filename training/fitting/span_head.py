@@ -1,0 +1,66 @@
+"""Fits the span head on replies in which a gold answer occurs, and finds spans as serving would."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from probes.span import FIRST, INSIDE, LAST, Span, SpanHead, token_features
+from training.examples import Example
+from training.fitting import logistic
+from training.splits import FOLDS, Folds
+
+DEPTH = 0.6  # Of the layer that it reads. Shallower and deeper ones both find fewer answers.
+C = 0.01
+FEWEST_SPANS = 5
+TOKENS_A_REPLY = 64  # Of a longer reply, it learns from the answer and a sample of the rest.
+MOST_BYTES = 400 << 20  # Of its inputs: tens of thousands of tokens.
+
+
+@dataclass(frozen=True)
+class SpanHeads:
+    """One head a fold, none of which has seen its own fold's replies."""
+
+    by_fold: Sequence[SpanHead]
+    borrowed_from: str | None = None  # None: fitted on the rows at hand.
+
+    @property
+    def served(self) -> SpanHead:
+        taggers = [head.tagger for head in self.by_fold]
+        return SpanHead(self.by_fold[0].taps, logistic.average(taggers))
+
+    def find(self, examples: Sequence[Example], folds: Folds) -> list[Span | None]:
+        """As noisy as the spans of new replies, and the same whatever a row's gold answer is."""
+        heads = [self.by_fold[fold] for fold in folds]
+        return [
+            head.find(example.reply.trace(head.taps))
+            for head, example in zip(heads, examples, strict=True)
+        ]
+
+
+def span_tap(layers: Sequence[str]) -> str:
+    return layers[int(DEPTH * len(layers))]
+
+
+def fit_span_heads(examples: Sequence[Example], folds: Folds, taps: tuple[str, ...]) -> SpanHeads:
+    random = np.random.default_rng(0)
+    inputs, tags, token_folds = [], [], []
+    size = 0
+    for example, fold in zip(examples, folds, strict=True):
+        if example.gold_span is None or size > MOST_BYTES:
+            continue
+        trace = example.reply.trace(taps)
+        answer = trace.tokens_of(*example.gold_span)
+        tagged = np.zeros((len(trace), 3), bool)
+        tagged[answer, INSIDE] = tagged[answer.start, FIRST] = tagged[answer.stop - 1, LAST] = True
+        kept = np.argsort(random.random(len(trace)) - tagged[:, INSIDE])[:TOKENS_A_REPLY]
+        inputs.append(token_features(trace, taps)[kept])
+        tags.append(tagged[kept])
+        token_folds.append(np.full(len(kept), fold))
+        size += inputs[-1].nbytes
+
+    tokens, fold_of = np.concatenate(inputs), np.concatenate(token_folds)
+    del inputs
+    fits = [logistic.cross_fit(tokens, tag, fold_of, C) for tag in np.concatenate(tags).T]
+    taggers = (logistic.side_by_side([fit.models[fold] for fit in fits]) for fold in range(FOLDS))
+    return SpanHeads([SpanHead(taps, tagger) for tagger in taggers])

@@ -1,0 +1,193 @@
+"""Trains one skill: collect, grade, find spans, choose layers, fit, calibrate, test."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from app.errors import UserError
+from app.scoring.detector import Detector
+from app.scoring.lookup import describe
+from probes.card import DataCard, RouterCard
+from probes.probe import Probe, Skill
+from training import splits
+from training.collecting.collector import Collector
+from training.collecting.contrast import router_prompts
+from training.collecting.gathering import gather, looks_foreign, resample
+from training.collecting.questions import partition, vary
+from training.data import adequacy
+from training.data.tasks import Task
+from training.examples import Example, Question, Resampled, Sample, Scored, score
+from training.fitting.layers import SWEEP_ROWS, best_layers, layers_of, named_layers, sweep
+from training.fitting.router import fit_router
+from training.fitting.samples import Tried, by_agreement, scored
+from training.fitting.skill import SAMPLES_FITTED, answering, fit_skill, folds_of
+from training.fitting.span_head import FEWEST_SPANS, SpanHeads, fit_span_heads, span_tap
+from training.grading.settings import JudgeSettings
+from training.measuring.evaluation import census, summarise
+from training.pipeline.span_source import borrow_span_head
+from training.progress import say
+from training.settings import Asking, Fitting
+
+WEAKEST_ROUTER = 0.5  # The share of other prompts that a router must turn away to be kept.
+
+
+@dataclass(frozen=True)
+class Trained:
+    skill: Skill
+    fitted: Sample  # In a shuffled order.
+    tested: list[Scored]
+    layers: dict[int, str]  # The taps that the correctness head reads, by their layer's number.
+    tried: list[Tried]  # Test questions that were resampled.
+    reserved: list[Example]  # For certificates, which depend on the probe's other skills.
+    probabilities: np.ndarray  # Of fitted rows like those, by cross-validation.
+
+
+class SkillTraining:
+    def __init__(
+        self,
+        collector: Collector,
+        task: Task,
+        asking: Asking,
+        fitting: Fitting,
+        judge: JudgeSettings,
+    ) -> None:
+        self._collector, self._task, self._judge = collector, task, judge
+        self._asking, self._fitting = asking, fitting
+        self._notes: list[str] = []
+        self._span_tap = span_tap(collector.model.layers())  # The router reads it too.
+        self._layers = layers_of(collector.model, fitting.tap)
+
+    def train(self) -> Trained:
+        collector, task, fitting = self._collector, self._task, self._fitting
+        if fitting.error_types and task.label_free:
+            say("Warning: --error-types is left aside, since grading a sample takes a gold answer.")
+        parts = partition(collector, task, self._asking, fitting.certify)
+        questions = vary(collector, parts.fitted, task.skill, fitting.vary, self._asking)
+        taps = self._choose_taps(questions)
+        examples = self._gather(questions, taps, "Collecting")
+        adequacy.check_verdicts([example.correct for example in examples], len(examples))
+        if caution := adequacy.caution([example.correct for example in examples]):
+            self._note(caution)
+        resampled = self._resample(examples, fitting.resampled, taps)
+
+        say("Fitting.")
+        model = describe(collector.checkpoint)
+        rows = [*examples, *(s for each in resampled for s in each.samples[:SAMPLES_FITTED])]
+        heads = self._span_heads(rows)
+        if heads and heads.borrowed_from:  # It may read a layer that the samples lack.
+            resampled = self._resample(examples, fitting.resampled, heads.served.taps)
+        fitted = fit_skill(answering(rows, heads), heads, taps, resampled, model, self._note)
+        skill = self._with_router(fitted.skill, examples) if fitting.router else fitted.skill
+
+        detector = Detector(Probe(model, {task.skill: skill}))
+        tests = self._gather(parts.tested, skill.taps, "Testing")
+        tested = score(detector, tests)
+        tried = scored(detector, self._resample(tests, fitting.resampled // 3, skill.taps))
+        of_types = census(tried).auc if tried else {}
+        skill = skill.with_card(
+            target="consistency" if task.label_free else "correctness",
+            data=self._data(examples),
+            system_prompt=self._asking.system_prompt,
+            max_tokens=max(question.order.max_tokens for question in questions),
+            metrics=summarise(tested) | {f"{name}_auc": area for name, area in of_types.items()},
+            notes=tuple(self._notes),
+        )
+        layers = {self._layers.index(tap): tap for tap in taps}
+        reserved = self._gather(parts.reserved, skill.taps, "Rows for certificates")
+        return Trained(skill, fitted.sample, tested, layers, tried, reserved, fitted.probabilities)
+
+    def _choose_taps(self, questions: Sequence[Question]) -> tuple[str, ...]:
+        """Stops at the first few rows if those show that no probe can come of the rest."""
+        named = self._fitting.layers and named_layers(self._layers, self._fitting.layers)
+        first = questions[: adequacy.PILOT_ROWS]
+        pilot = self._gather(first, named or self._layers, "First replies")
+        cut_off = [e.question.order.max_tokens for e in pilot if e.reply.cut_off]
+        correct = [example.correct for example in pilot]
+        adequacy.check_pilot(correct, len(cut_off), max(cut_off, default=0), len(questions))
+        logged = [e.reply for e in pilot if e.question.row.response is not None]
+        if looks_foreign([reply.trace() for reply in logged]):
+            self._note(
+                "Warning: the logged replies look unlike what this model writes. A probe for its "
+                "own answers should learn from those: check the model and the system prompt."
+            )
+        if named:
+            return named
+        examples = self._gather(questions[:SWEEP_ROWS], self._layers, "Collecting at every layer")
+        sample = answering(examples, self._span_heads(examples))
+        return best_layers(sweep(sample, self._layers))
+
+    def _gather(
+        self, questions: Sequence[Question], taps: Sequence[str], label: str
+    ) -> list[Example]:
+        every = list(dict.fromkeys([*taps, self._span_tap]))
+        if not self._task.label_free:
+            return gather(self._collector, questions, every, self._judge, label)
+        if (heads := self._borrowed_heads) is None:
+            raise UserError(
+                "Comparing samples takes a span head. Name a probe for this model, or some "
+                "questions with short answers, with --span-from."
+            )
+        head = heads.served
+        resampled = resample(
+            gather(self._collector, questions, [*every, *head.taps], self._judge, label),
+            self._fitting.resamples,
+            lambda asked: gather(self._collector, asked, head.taps, self._judge, "Resampling"),
+        )
+        return by_agreement(resampled, head)
+
+    def _resample(
+        self, examples: Sequence[Example], count: int, taps: Sequence[str]
+    ) -> list[Resampled]:
+        """For error types and candidates. Samples can be graded only against gold answers."""
+        if not self._fitting.error_types or self._task.label_free:
+            return []
+        plain = [e for e in examples if e.question.row.answers and not e.question.varied]
+        return resample(
+            plain[:count],
+            self._fitting.resamples,
+            lambda asked: self._gather(asked, taps, "Resampling"),
+        )
+
+    def _borrows(self, examples: Sequence[Example]) -> bool:
+        """A span head is its own where right replies show enough gold answers."""
+        shown = sum(example.gold_span is not None for example in examples)
+        return self._fitting.span_from is not None or shown < FEWEST_SPANS
+
+    def _span_heads(self, examples: Sequence[Example]) -> SpanHeads | None:
+        if not self._borrows(examples):
+            return fit_span_heads(examples, folds_of(examples), (self._span_tap,))
+        if heads := self._borrowed_heads:
+            self._collector.reread(examples, heads.served.taps, "Collecting")
+        return heads
+
+    @cached_property
+    def _borrowed_heads(self) -> SpanHeads | None:
+        source = self._fitting.span_from
+        found = borrow_span_head(self._collector, self._task.skill, source, self._asking)
+        return SpanHeads([found[0]] * splits.FOLDS, found[1]) if found else None
+
+    def _with_router(self, skill: Skill, examples: Sequence[Example]) -> Skill:
+        tap = self._span_tap
+        prompts = router_prompts(self._collector, self._task.skill, examples, tap, self._asking)
+        router, turned_away = fit_router(*prompts, tap)
+        if turned_away < WEAKEST_ROUTER:
+            self._note("It has no router, and scores any prompt: its own could not be told apart.")
+            return skill
+        self._note(
+            f"Its router turns away {turned_away:.0%} of model-written prompts of other kinds."
+        )
+        card = RouterCard(tap=router.tap, prompt_tokens=router.prompt_tokens)
+        return replace(skill.with_card(router=card), router=router)
+
+    def _data(self, examples: Sequence[Example]) -> tuple[DataCard, ...]:
+        rows = Counter(example.question.source for example in examples)
+        return tuple(
+            DataCard(name=s.name, rows=rows[s.name], credit=s.credit) for s in self._task.sources
+        )
+
+    def _note(self, note: str) -> None:
+        say(note)
+        self._notes.append(note)

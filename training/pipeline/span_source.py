@@ -1,0 +1,64 @@
+"""Finds a span head for rows that have verdicts but no short gold answers to learn one from."""
+
+from pathlib import Path
+
+from app.errors import UserError
+from app.scoring.lookup import find_probe, load_probe
+from probes.errors import ProbeError
+from probes.span import SpanHead
+from training import splits
+from training.collecting.collector import Collector
+from training.collecting.gathering import gather
+from training.collecting.questions import pose
+from training.data.columns import Columns
+from training.data.sources import DEFAULT_SOURCE
+from training.data.tasks import load_sources
+from training.fitting.span_head import FEWEST_SPANS, fit_span_heads, span_tap
+from training.grading.settings import JudgeSettings
+from training.progress import say
+from training.settings import Asking
+
+PUBLIC_QUESTIONS = 1500
+
+
+def borrow_span_head(
+    collector: Collector, skill: str, source: str | None, asking: Asking
+) -> tuple[SpanHead, str] | None:
+    """A head and where it came from: `source`, else this model's probe, else public questions."""
+    if source is not None:
+        if Path(source).is_dir():
+            return _from_probe(collector, skill, Path(source))
+        return _from_questions(collector, source, asking)
+    if folder := find_probe(collector.checkpoint):
+        try:
+            return _from_probe(collector, skill, folder)
+        except ProbeError as error:
+            say(f"The existing probe has no span head to lend. {error}")
+    try:
+        return _from_questions(collector, DEFAULT_SOURCE, asking)
+    except UserError as error:
+        say(f"Warning: public questions gave no span head, so whole replies are scored. {error}")
+        return None
+
+
+def _from_probe(collector: Collector, skill: str, folder: Path) -> tuple[SpanHead, str]:
+    skills = load_probe(collector.checkpoint, folder).skills
+    for name in sorted(skills, key=lambda name: name != skill):
+        if head := skills[name].span_head:
+            return head, f"the {name} skill of an existing probe"
+    raise ProbeError(f"The probe in {folder} reads whole replies. Name another with --span-from.")
+
+
+def _from_questions(collector: Collector, name: str, asking: Asking) -> tuple[SpanHead, str]:
+    (source,) = load_sources([name], Columns(), "train", PUBLIC_QUESTIONS)
+    questions = pose(collector, [source], asking)
+    taps = (span_tap(collector.model.layers()),)
+    examples = gather(collector, questions, taps, JudgeSettings(), "Questions for the span head")
+    if (found := sum(example.gold_span is not None for example in examples)) < FEWEST_SPANS:
+        raise UserError(
+            f"Only {found} replies to {source.name} hold their answer, too few for a span head. "
+            "Name easier questions with --span-from."
+        )
+    folds = splits.folds([question.group for question in questions])
+    head = fit_span_heads(examples, folds, taps).served
+    return head, f"{len(examples)} questions of {source.name}"

@@ -1,1 +1,0 @@
-"""What is learnt from asking each question many times."""

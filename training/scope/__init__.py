@@ -1,1 +1,0 @@
-"""Teaches each skill's router which prompts are its own."""
