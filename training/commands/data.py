@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from training.commands.options import with_columns
+from training.commands.reading import with_columns
 from training.data.columns import Columns
 
 

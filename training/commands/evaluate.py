@@ -9,7 +9,7 @@ import typer
 from app.commands.options import with_engine
 from app.engine.settings import EngineSettings
 from training.commands import options
-from training.commands.options import with_columns, with_judge
+from training.commands.reading import with_columns, with_judge
 from training.data.columns import Columns
 from training.grading.settings import JudgeSettings
 from training.settings import Asking

@@ -26,7 +26,7 @@ PAIRS = [
 ROWS = [{"question": question, "answers": [answer]} for question, answer in PAIRS]
 OBJECTS = [{"question": question, "answer": answer} for question, answer in PAIRS]
 GRID = [("question", "answer"), *PAIRS]
-PUBLISHED = Path(__file__).parents[3] / "shared/data/as-published"
+PUBLISHED = Path(__file__).parents[4] / "shared/data/as-published"
 
 
 def delimited(grid=GRID, **dialect):

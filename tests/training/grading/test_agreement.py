@@ -7,7 +7,7 @@ import pytest
 from benchmarks.grader import is_held_out, read_spans, read_verdicts, span_overlap
 from training.grading.grader import is_correct
 
-CHECKS = Path(__file__).parents[3] / "shared" / "data" / "checks"
+CHECKS = Path(__file__).parents[4] / "shared" / "data" / "checks"
 
 pytestmark = pytest.mark.skipif(not CHECKS.is_dir(), reason="../shared/data is absent")
 
