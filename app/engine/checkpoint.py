@@ -42,7 +42,9 @@ def open_checkpoint(settings: EngineSettings) -> Checkpoint:
         fingerprint, parameters = _survey(files)
     folder = files[0].parent
     revision = folder.name if folder.parent.name == "snapshots" else None
-    dtype = choose_dtype(settings, device, lambda: library.can_run(settings, config))
+    dtype = choose_dtype(
+        settings, device, lambda: library.suits(settings, config) and not library.obstacle(config)
+    )
     return Checkpoint(
         settings, config, tokenizer, revision, fingerprint, parameters, str(device), dtype
     )

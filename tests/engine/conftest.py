@@ -11,8 +11,8 @@ def llama_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def llama(llama_folder):
     """For `harness.fresh`, which gives each test an engine of its own."""
-    with harness.loaded(llama_folder) as model:
-        yield model
+    with harness.loaded(llama_folder) as engine:
+        yield engine
 
 
 @pytest.fixture(scope="session")

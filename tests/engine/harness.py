@@ -2,7 +2,7 @@
 
 import queue
 import random
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM
 
 from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request
-from app.engine.local.engine import Engine
-from app.engine.local.loading import load_model
+from app.engine.local.engine import LocalEngine
+from app.engine.local.loading import load_local_engine
 from app.engine.settings import EngineSettings
 
 PATIENCE = 120  # Seconds, after which a silent engine fails the test.
@@ -74,18 +74,15 @@ def run_singly(engine, *requests):
     return [run(engine, request)[0] for request in requests]
 
 
-@contextmanager
 def loaded(source, **settings):
     defaults = {"model": str(source), "dtype": "float32", "device": "cpu", "kv_cache_tokens": 2048}
-    model = load_model(open_checkpoint(EngineSettings(**defaults | settings)))
-    with closing(model.engine):
-        yield model
+    return closing(load_local_engine(open_checkpoint(EngineSettings(**defaults | settings))))
 
 
-def fresh(model, *, runner=None, stop_tokens=(), max_waiting=4096, **limits):
+def fresh(engine, *, runner=None, stop_tokens=(), max_waiting=4096, **limits):
     """Another engine on the same weights, with an empty prefix cache. Use one at a time."""
-    limits = replace(model.engine.limits, **limits)
-    return closing(Engine(runner or model.engine.runner, limits, stop_tokens, max_waiting))
+    limits = replace(engine.limits, max_waiting=max_waiting, **limits)
+    return closing(LocalEngine(engine.model, runner or engine.runner, limits, stop_tokens))
 
 
 class Watched:
@@ -105,8 +102,13 @@ def prompt(length, seed=0):
     return tuple(random.Random(f"{length} {seed}").choices(range(3, tiny.VOCABULARY), k=length))
 
 
-def every_tap(model):
-    return model.layers("residual") + model.layers("mlp") + model.layers("attention")
+def every_tap(engine):
+    return tuple(path for paths in engine.model.taps.values() for path in paths)
+
+
+def warnings(caplog):
+    own = (record for record in caplog.records if record.name.startswith("app."))
+    return [record.getMessage() for record in own if record.levelname == "WARNING"]
 
 
 def stock(source, dtype=torch.float32):

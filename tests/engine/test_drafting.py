@@ -32,13 +32,15 @@ def draft_from(monkeypatch, replies, right):
 @pytest.mark.parametrize(("right", "steps"), [(0, 16), (2, 6), (99, 2)])
 def test_accepted_and_rejected_drafts_change_nothing(llama, monkeypatch, way, right, steps):
     requests = [
-        Request(prompt(length), 15, sampling=WAYS[way], taps=llama.layers(), prompt_captures=2)
+        Request(
+            prompt(length), 15, sampling=WAYS[way], taps=llama.model.layers(), prompt_captures=2
+        )
         for length in (5, 11)
     ]
     with fresh(llama, drafting_batch=0) as engine:
         plain = run(engine, *requests)
     draft_from(monkeypatch, plain, right)
-    runner = Watched(llama.engine.runner)
+    runner = Watched(llama.runner)
     with fresh(llama, runner=runner) as engine:
         assert_same(run(engine, *requests), plain)
     assert len(runner.passes) == steps
@@ -61,7 +63,7 @@ def test_a_rejected_draft_never_reaches_the_prefix_cache(llama, monkeypatch):
 
 
 def test_a_reply_ends_at_a_stop_token_inside_a_draft(llama, monkeypatch):
-    request = Request(prompt(6), 10, taps=llama.layers())
+    request = Request(prompt(6), 10, taps=llama.model.layers())
     with fresh(llama) as engine:
         (plain,) = run(engine, request)
     draft_from(monkeypatch, [plain], right=99)
@@ -79,7 +81,7 @@ def test_the_real_drafter_saves_steps_on_a_reply_like_an_earlier_one(llama):
 
 
 def test_a_large_batch_gets_no_drafts(llama):
-    runner = Watched(llama.engine.runner)
+    runner = Watched(llama.runner)
     request = Request((5, 6, 7) * 3, 4)
     with fresh(llama, runner=runner, drafting_batch=2) as engine:
         run(engine, *(replace(request, prompt=(n, *request.prompt)) for n in range(3)))

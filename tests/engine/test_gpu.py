@@ -62,10 +62,10 @@ def test_a_step_reads_nothing_back_from_the_device(llama_folder, fused):
 
 @gpu
 def test_nothing_before_the_download_synchronises(llama_folder):
-    with loaded(llama_folder, device="cuda", dtype="auto") as model:
+    with loaded(llama_folder, device="cuda", dtype="auto") as engine:
         torch.cuda.set_sync_debug_mode("error")
         try:
-            rated, _ = mixed_step(model.engine.runner)
+            rated, _ = mixed_step(engine.runner)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert rated.isfinite().all()
@@ -76,13 +76,13 @@ def test_nothing_before_the_download_synchronises(llama_folder):
 def test_float32_equals_transformers_and_batched_equals_alone(tmp_path, architecture):
     window = {"sliding_window": 12} if architecture in ("mistral", "gemma2") else {}
     folder = tiny.build(tmp_path, architecture, **window)
-    with loaded(folder, device="cuda") as model:
-        assert (model.runner_name == "stock") == (architecture == "bloom")
-        requests = [Request(prompt(length), 8, taps=every_tap(model)) for length in (1, 9, 150)]
+    with loaded(folder, device="cuda") as engine:
+        assert (engine.model.runner == "stock") == (architecture == "bloom")
+        requests = [Request(prompt(length), 8, taps=every_tap(engine)) for length in (1, 9, 150)]
         requests.append(replace(requests[1], sampling=EVERYTHING))
-        together = run(model.engine, *requests)
-        with fresh(model, stop_tokens={tiny.END}) as engine:
-            assert_same(run_singly(engine, *requests), together)
+        together = run(engine, *requests)
+        with fresh(engine, stop_tokens={tiny.END}) as other:
+            assert_same(run_singly(other, *requests), together)
     for reply in together:
         assert_as_transformers(reply, stock(folder))
 
@@ -100,10 +100,10 @@ def test_float32_equals_transformers_and_batched_equals_alone(tmp_path, architec
 )
 def test_half_precision_stays_near_float32(llama_folder, stock_llama, settings, runner, tolerance):
     chosen = {"device": None, "dtype": "auto", "kv_cache_tokens": None} | settings
-    with loaded(llama_folder, **chosen) as model:
-        (reply,) = run(model.engine, Request(prompt(20), 8, taps=model.layers()))
-    assert (model.checkpoint.device.type, model.runner_name) == ("cuda", runner)
-    assert model.checkpoint.dtype in (torch.bfloat16, torch.float16)
+    with loaded(llama_folder, **chosen) as engine:
+        (reply,) = run(engine, Request(prompt(20), 8, taps=engine.model.layers()))
+    assert (engine.model.checkpoint.device, engine.model.runner) == ("cuda:0", runner)
+    assert engine.model.checkpoint.dtype in ("bfloat16", "float16")
     assert_as_transformers(reply, stock_llama, tolerance)
 
 
@@ -112,6 +112,6 @@ def test_the_cache_keeps_within_its_share_of_the_card(llama_folder):
     total = torch.cuda.mem_get_info()[1]
     share = min(3e9 / total, 0.9)
     settings = {"kv_cache_tokens": None, "gpu_memory_utilization": share, "max_running": 4096}
-    with loaded(llama_folder, device="cuda", **settings) as model:
-        assert 1024 < model.engine.limits.kv_cache_tokens < 1024 * 4096
+    with loaded(llama_folder, device="cuda", **settings) as engine:
+        assert 1024 < engine.limits.kv_cache_tokens < 1024 * 4096
         assert torch.cuda.memory_reserved() < share * total

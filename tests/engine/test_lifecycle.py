@@ -43,13 +43,13 @@ class Turnstile:
 
 def test_one_token_comes_with_its_own_activations(llama, stock_llama):
     with fresh(llama) as engine:
-        (reply,) = run(engine, Request(prompt(7), 1, taps=llama.layers(), prompt_captures=2))
+        (reply,) = run(engine, Request(prompt(7), 1, taps=llama.model.layers(), prompt_captures=2))
     assert (len(reply.ids), reply.last.finish) == (1, "length")
     assert_as_transformers(reply, stock_llama)
 
 
 def test_end_of_sequence_first_gives_an_empty_reply_and_the_others_go_on(llama, stock_llama):
-    request = Request(prompt(7), 5, taps=llama.layers(), prompt_captures=2)
+    request = Request(prompt(7), 5, taps=llama.model.layers(), prompt_captures=2)
     with fresh(llama) as engine:
         first = run(engine, request)[0].ids[0]
     with fresh(llama, stop_tokens={first}) as engine:
@@ -62,14 +62,14 @@ def test_end_of_sequence_first_gives_an_empty_reply_and_the_others_go_on(llama, 
 def test_an_empty_text_can_be_read(llama):
     with fresh(llama) as engine:
         (reply,) = run(
-            engine, Request(prompt(7), forced=(), taps=llama.layers(), prompt_captures=2)
+            engine, Request(prompt(7), forced=(), taps=llama.model.layers(), prompt_captures=2)
         )
     assert (reply.ids, reply.last.finish, len(reply.activations)) == ((), "stop", 2)
 
 
 def test_cancelling_takes_effect_within_a_step_running_or_queued(llama):
     turnstile = Turnstile()
-    runner = Watched(llama.engine.runner, turnstile)
+    runner = Watched(llama.runner, turnstile)
     replies = [Reply(Request(prompt(5, seed), 6)) for seed in range(3)]
     with fresh(llama, runner=runner, max_running=2) as engine:
         running, survivor, queued = engine.submit((reply.request, reply) for reply in replies)
@@ -84,7 +84,7 @@ def test_cancelling_takes_effect_within_a_step_running_or_queued(llama):
 
 
 def test_a_long_prompt_does_not_hold_up_a_short_one_behind_it(llama):
-    runner = Watched(llama.engine.runner)
+    runner = Watched(llama.runner)
     with fresh(llama, runner=runner, prefill_tokens=16, drafting_batch=0) as engine:
         run(engine, Request(prompt(100), 1), Request(prompt(5), 3))
     assert [len(feeds) for feeds in runner.passes[:5]] == [2, 2, 2, 2, 1]
@@ -92,7 +92,7 @@ def test_a_long_prompt_does_not_hold_up_a_short_one_behind_it(llama):
 
 
 def test_requests_that_arrive_together_share_one_prefill(llama):
-    runner = Watched(llama.engine.runner)
+    runner = Watched(llama.runner)
     with fresh(llama, runner=runner, drafting_batch=0) as engine:
         run(engine, *[Request(prompt(50), 1)] * 4)
     assert sum(len(feed.tokens) for feeds in runner.passes for feed in feeds) == 51 + 3 * 2
@@ -100,14 +100,14 @@ def test_requests_that_arrive_together_share_one_prefill(llama):
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("no memory"), ValueError("a fault")])
 def test_an_error_fails_only_the_request_that_caused_it(llama, stock_llama, error):
-    requests = [Request(prompt(length), 6, taps=llama.layers()) for length in (4, 5, 6)]
+    requests = [Request(prompt(length), 6, taps=llama.model.layers()) for length in (4, 5, 6)]
 
     def fail(feeds):
         if any(feed.sequence.request is requests[1] and feed.start > 5 for feed in feeds):
-            llama.engine.runner.run(feeds)  # So the cache has been written to.
+            llama.runner.run(feeds)  # So the cache has been written to.
             raise error
 
-    with fresh(llama, runner=Watched(llama.engine.runner, fail)) as engine:
+    with fresh(llama, runner=Watched(llama.runner, fail)) as engine:
         first, failed, last = run(engine, *requests)
         assert engine.alive
         assert engine.load == IDLE
@@ -122,16 +122,16 @@ def test_a_batch_too_large_for_memory_is_run_in_parts(llama, stock_llama):
         if len(feeds) > 1:
             raise torch.OutOfMemoryError
 
-    with fresh(llama, runner=Watched(llama.engine.runner, fail)) as engine:
+    with fresh(llama, runner=Watched(llama.runner, fail)) as engine:
         for reply in run(engine, Request(prompt(4), 3), Request(prompt(5), 3)):
             assert_as_transformers(reply, stock_llama)
 
 
 def test_numbers_that_overflow_in_one_request_spoil_no_other(llama_folder, stock_llama):
-    with loaded(llama_folder) as model:
-        model.engine.runner.model.get_input_embeddings().weight.data[1] = torch.nan
-        spoilt, beside = run(model.engine, Request((1,) * 9, 4), Request(prompt(9), 4))
-        after = run(model.engine, Request(prompt(3), 4), Request(prompt(7), 4))
+    with loaded(llama_folder) as engine:
+        engine.runner.model.get_input_embeddings().weight.data[1] = torch.nan
+        spoilt, beside = run(engine, Request((1,) * 9, 4), Request(prompt(9), 4))
+        after = run(engine, Request(prompt(3), 4), Request(prompt(7), 4))
     assert isinstance(spoilt.last.error, FloatingPointError)
     for reply in (beside, *after):
         assert_as_transformers(reply, stock_llama)
@@ -150,7 +150,7 @@ def test_a_broken_device_ends_the_engine_and_every_request(llama, monkeypatch):
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
 
     monkeypatch.setattr(engine_module, "require_working", broken)
-    with fresh(llama, runner=Watched(llama.engine.runner, broken), max_running=1) as engine:
+    with fresh(llama, runner=Watched(llama.runner, broken), max_running=1) as engine:
         replies = run(engine, Request(prompt(4), 3), Request(prompt(5), 3))
         assert all(isinstance(reply.last.error, EngineStoppedError) for reply in replies)
         assert not engine.alive
@@ -167,7 +167,7 @@ def test_closing_ends_unfinished_requests_with_an_error(llama):
 
 def test_a_full_queue_takes_all_of_a_submission_or_none(llama):
     turnstile, request = Turnstile(), Request(prompt(4), 1)
-    with fresh(llama, runner=Watched(llama.engine.runner, turnstile), max_waiting=2) as engine:
+    with fresh(llama, runner=Watched(llama.runner, turnstile), max_waiting=2) as engine:
         replies = start(engine, request)
         turnstile.wait()
         replies += start(engine, request)
@@ -194,7 +194,7 @@ def test_a_request_that_the_model_cannot_take_is_refused(llama, unfit, message):
 
 def test_the_stock_runner_lets_go_of_a_finished_requests_cache(llama_folder):
     reply = Reply(Request(prompt(4), 2))
-    with loaded(llama_folder, runner="stock") as model:
-        (sequence,) = model.engine.submit([(reply.request, reply)])
+    with loaded(llama_folder, runner="stock") as engine:
+        (sequence,) = engine.submit([(reply.request, reply)])
         reply.wait()
     assert sequence.stock_cache is None

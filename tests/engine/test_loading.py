@@ -12,15 +12,14 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from engine.harness import assert_as_transformers, loaded, prompt, run, stock
+from engine.harness import assert_as_transformers, loaded, prompt, run, stock, warnings
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
-from app.engine import checkpoint
 from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request, Sampling
-from app.engine.local import devices, loading
-from app.engine.local.runners import choosing as parity
+from app.engine.local import devices, loading, weights
+from app.engine.local.runners import choosing
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 
@@ -95,8 +94,11 @@ def rewrite(file, **changes):
 
 
 def test_downloading_and_loading_show_progress_on_standard_error_only(hub, capfd):
-    with loaded("acme/tiny") as model:
-        assert (model.checkpoint.name, model.checkpoint.revision) == ("acme/tiny", COMMIT)
+    with loaded("acme/tiny") as engine:
+        assert (engine.model.checkpoint.name, engine.model.checkpoint.revision) == (
+            "acme/tiny",
+            COMMIT,
+        )
     shown = capfd.readouterr()
     assert "model.safetensors: 100%" in shown.err
     assert "Loading weights: 100%" in shown.err
@@ -104,13 +106,13 @@ def test_downloading_and_loading_show_progress_on_standard_error_only(hub, capfd
 
 
 def test_a_downloaded_model_in_shards_loads_offline(hub, folder, monkeypatch):
-    weights = stock(folder)
+    model = stock(folder)
     (folder / "model.safetensors").rename(folder / "unused")
-    weights.save_pretrained(folder, max_shard_size="200KB")
+    model.save_pretrained(folder, max_shard_size="200KB")
     with loaded("acme/tiny") as online:
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with loaded("acme/tiny") as offline:
-        assert offline.checkpoint.fingerprint == online.checkpoint.fingerprint
+        assert offline.model.checkpoint.fingerprint == online.model.checkpoint.fingerprint
     assert "is not in the cache" in refusal("acme/other")
 
 
@@ -131,9 +133,9 @@ def test_a_model_that_the_hub_does_not_supply_is_explained(hub, name, settings, 
 
 
 def drop_a_weight(folder):
-    weights = load_file(folder / "model.safetensors")
-    del weights["model.layers.1.mlp.up_proj.weight"]
-    save_file(weights, folder / "model.safetensors")
+    tensors = load_file(folder / "model.safetensors")
+    del tensors["model.layers.1.mlp.up_proj.weight"]
+    save_file(tensors, folder / "model.safetensors")
 
 
 def truncate(folder):
@@ -178,7 +180,7 @@ def test_settings_that_cannot_be_met_are_explained(llama_folder, settings, advic
 
 
 def test_too_little_memory_for_the_weights_is_said_before_loading(llama_folder, monkeypatch):
-    monkeypatch.setattr(checkpoint, "free_memory", lambda device: 1000)
+    monkeypatch.setattr(weights, "free_memory", lambda device: 1000)
     assert "GB free. Use a smaller model" in refusal(llama_folder)
 
 
@@ -186,15 +188,15 @@ def test_memory_that_runs_out_while_loading_is_explained(llama_folder, monkeypat
     def exhausted(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(checkpoint.AutoModelForCausalLM, "from_pretrained", exhausted)
+    monkeypatch.setattr(weights.AutoModelForCausalLM, "from_pretrained", exhausted)
     assert "memory ran out" in refusal(llama_folder)
 
 
 def test_little_memory_shortens_the_context_unless_one_was_asked_for(llama_folder, monkeypatch):
     token_bytes = 3 * 2 * 2 * 16 * 4  # Layers, keys and values, heads, head size, float32.
     monkeypatch.setattr(loading, "free_memory", lambda device: 400 * token_bytes)
-    with loaded(llama_folder, kv_cache_tokens=None) as model:
-        assert model.context == 200
+    with loaded(llama_folder, kv_cache_tokens=None) as engine:
+        assert engine.model.context == 200
     assert "400 tokens" in refusal(llama_folder, kv_cache_tokens=None, max_model_len=500)
 
 
@@ -207,13 +209,49 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
     assert devices.free_memory(torch.device("cpu")) > 10**6
 
 
-def test_a_fast_path_that_disagrees_with_transformers_is_not_used(
-    llama_folder, stock_llama, monkeypatch
+def drop_a_layer(model):
+    model.model.layers.pop(1)
+
+
+def change_only_a_tap(model):
+    """The block's output is as before, so no logit shows it."""
+    block = model.model.layers[1]
+    block.mlp.down_proj.weight.data = block.mlp.down_proj.weight * 2
+    inner = block.mlp
+    block.register_forward_pre_hook(lambda *_: hooks.append(inner.register_forward_hook(halve)))
+    block.register_forward_hook(lambda *_: hooks.pop().remove())
+    hooks, halve = [], lambda _, __, output: output / 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (drop_a_layer, "failed with"),
+        (lambda model: model.model.norm.weight.data.neg_(), "by 2 in the logits"),
+        (change_only_a_tap, "by 1 in model.layers.1.mlp"),
+    ],
+)
+def test_a_fast_path_that_disagrees_with_transformers_is_passed_over_with_a_warning(
+    llama_folder, stock_llama, monkeypatch, caplog, fault, cause
 ):
-    monkeypatch.setattr(parity, "fuse", lambda model: model.model.layers.pop(1))
-    with loaded(llama_folder) as model:
-        assert model.runner_name == "packed"
-        assert_as_transformers(run(model.engine, Request(prompt(5), 3))[0], stock_llama)
+    monkeypatch.setattr(choosing, "fuse", fault)
+    with loaded(llama_folder) as engine:
+        assert_as_transformers(run(engine, Request(prompt(5), 3))[0], stock_llama)
+    (warning,) = warnings(caplog)
+    assert warning.startswith("The slower packed runner is used. The fused runner ")
+    assert cause in warning
+
+
+def test_a_model_whose_own_cache_is_wrong_runs_without_one(llama_folder, stock_llama, monkeypatch):
+    monkeypatch.setattr("transformers.DynamicCache.get_seq_length", lambda *_, **__: 0)
+    with loaded(llama_folder, device_map="auto") as engine:
+        assert engine.model.runner == "uncached"
+        assert_as_transformers(run(engine, Request(prompt(5), 3))[0], stock_llama)
+
+
+def test_the_fastest_runner_is_taken_without_a_warning(llama_folder, caplog):
+    with loaded(llama_folder):
+        assert not warnings(caplog)
 
 
 def test_the_fingerprint_follows_the_weights_and_not_their_precision(folder, tmp_path):
@@ -226,15 +264,15 @@ def test_the_fingerprint_follows_the_weights_and_not_their_precision(folder, tmp
 
 
 def test_sampling_and_stop_tokens_default_to_the_generation_config(folder, llama):
-    assert llama.default_sampling == Sampling()
+    assert llama.model.default_sampling == Sampling()
     options = {"do_sample": True, "temperature": 0.6, "top_p": 0.9, "top_k": 20}
     rewrite(folder / "generation_config.json", eos_token_id=list(range(384)), **options)
-    with loaded(folder) as model:
-        assert model.default_sampling == Sampling(0.6, 0.9, 20)
-        assert run(model.engine, Request(prompt(3), 5))[0].ids == ()
+    with loaded(folder) as engine:
+        assert engine.model.default_sampling == Sampling(0.6, 0.9, 20)
+        assert run(engine, Request(prompt(3), 5))[0].ids == ()
 
 
 def test_the_engine_imports_without_the_web_stack():
     hidden = "import sys; sys.modules.update(fastapi=None, starlette=None, uvicorn=None)"
-    command = [sys.executable, "-c", f"{hidden}; import app.engine.loading"]
+    command = [sys.executable, "-c", f"{hidden}; import app.engine.checkpoint"]
     subprocess.run(command, check=True, cwd=Path(__file__).parents[2])

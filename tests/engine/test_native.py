@@ -16,10 +16,12 @@ from engine.harness import (
     run,
     run_singly,
     stock,
+    warnings,
 )
 
 from app.engine.interface import Request
 from app.engine.local.devices import cpu_has
+from app.engine.local.runners.native import library
 
 pytestmark = pytest.mark.skipif(
     not (cpu_has("avx2") and shutil.which("gcc")) or cpu_has("amx_bf16"),
@@ -34,19 +36,26 @@ CASES = {
 }
 
 
+@pytest.fixture(scope="module", params=library.variants())
+def variant(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(library, "variants", lambda: [request.param])
+        yield
+
+
 @pytest.fixture(scope="module", params=CASES)
-def case(request, tmp_path_factory):
+def case(request, variant, tmp_path_factory):
     config = CASES[request.param] | {"initializer_range": 0.08}
     folder = tiny.build(tmp_path_factory.mktemp(request.param), request.param, **config)
-    with loaded(folder, dtype="bfloat16") as model:
-        assert model.runner_name == "native"
+    with loaded(folder, dtype="bfloat16") as engine:
+        assert engine.model.runner == "native"
         requests = [
-            Request(prompt(length), 9, taps=every_tap(model), prompt_captures=3)
+            Request(prompt(length), 9, taps=every_tap(engine), prompt_captures=3)
             for length in (1, 13, 40, 530)  # The last spans two chunks of keys.
         ]
-        with fresh(model, prefill_tokens=1024, drafting_batch=0) as engine:
-            alone = run_singly(engine, *requests)
-        yield SimpleNamespace(model=model, folder=folder, requests=requests, alone=alone)
+        with fresh(engine, prefill_tokens=1024, drafting_batch=0) as other:
+            alone = run_singly(other, *requests)
+        yield SimpleNamespace(engine=engine, folder=folder, requests=requests, alone=alone)
 
 
 def assert_identical(replies, others):
@@ -63,7 +72,7 @@ def test_it_agrees_with_float32_transformers_to_rounding(case):
 
 
 def test_batches_chunks_drafts_and_prefix_hits_change_no_bit(case):
-    with fresh(case.model, prefill_tokens=29) as engine:
+    with fresh(case.engine, prefill_tokens=29) as engine:
         assert_identical(run(engine, *case.requests), case.alone)
         again = run_singly(engine, *case.requests)
     assert again[-1].last.cached_tokens == 527
@@ -73,20 +82,23 @@ def test_batches_chunks_drafts_and_prefix_hits_change_no_bit(case):
 
 def test_the_number_of_threads_changes_no_bit(case, monkeypatch):
     monkeypatch.setattr("torch.get_num_threads", lambda: 3)
-    with fresh(case.model) as engine:
+    with fresh(case.engine) as engine:
         assert_identical(run(engine, *case.requests), case.alone)
 
 
 def test_reading_a_reply_changes_no_bit(case):
     forced = [replace(reply.request, forced=reply.ids) for reply in case.alone]
-    with fresh(case.model) as engine:
+    with fresh(case.engine) as engine:
         assert_identical(run(engine, *forced), case.alone)
 
 
-def test_without_a_compiler_pytorch_runs_the_model(tmp_path, monkeypatch):
+def test_without_a_compiler_pytorch_runs_the_model_and_a_warning_says_why(
+    tmp_path, monkeypatch, caplog
+):
     monkeypatch.setenv("CC", "no-such-compiler")
-    with loaded(tiny.build(tmp_path, head_dim=32), dtype="bfloat16") as model:
-        assert model.runner_name == "fused"
+    with loaded(tiny.build(tmp_path, head_dim=32), dtype="bfloat16") as engine:
+        assert engine.model.runner == "fused"
+    assert "needs no-such-compiler, which is not installed" in warnings(caplog)[0]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +108,7 @@ def test_without_a_compiler_pytorch_runs_the_model(tmp_path, monkeypatch):
 def test_with_only_avx2_the_kernels_make_bfloat16_worth_choosing(
     tmp_path, monkeypatch, compiler, runner, precision
 ):
-    monkeypatch.setattr("app.engine.devices.cpu_has", lambda name: name == "avx2")
+    monkeypatch.setattr("app.engine.local.devices.cpu_has", lambda name: name == "avx2")
     monkeypatch.setenv("CC", compiler)
-    with loaded(tiny.build(tmp_path, head_dim=32), dtype="auto") as model:
-        assert (model.runner_name, model.checkpoint.precision) == (runner, precision)
+    with loaded(tiny.build(tmp_path, head_dim=32), dtype="auto") as engine:
+        assert (engine.model.runner, engine.model.checkpoint.precision) == (runner, precision)

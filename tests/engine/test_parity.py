@@ -48,16 +48,16 @@ CASES = {
 def case(request, tmp_path_factory):
     architecture, config, asked, expected = CASES[request.param]
     folder = tiny.build(tmp_path_factory.mktemp(request.param), architecture, **config)
-    with loaded(folder, runner=asked) as model:
-        assert model.runner_name == expected
-        taps = every_tap(model)
+    with loaded(folder, runner=asked) as engine:
+        assert engine.model.runner == expected
+        taps = every_tap(engine)
         requests = [
             Request(prompt(length), tokens, taps=taps, prompt_captures=3)
             for length, tokens in ((1, 5), (9, 8), (30, 6), (150, 3))
         ]
-        with fresh(model, prefill_tokens=2048, drafting_batch=0) as engine:
-            alone = run_singly(engine, *requests)
-        yield SimpleNamespace(model=model, folder=folder, requests=requests, alone=alone)
+        with fresh(engine, prefill_tokens=2048, drafting_batch=0) as other:
+            alone = run_singly(other, *requests)
+        yield SimpleNamespace(engine=engine, folder=folder, requests=requests, alone=alone)
 
 
 def test_tokens_figures_and_activations_equal_a_teacher_forced_pass(case):
@@ -67,13 +67,13 @@ def test_tokens_figures_and_activations_equal_a_teacher_forced_pass(case):
 
 
 def test_batched_equals_alone(case):
-    with fresh(case.model) as engine:
+    with fresh(case.engine) as engine:
         assert_same(run(engine, *case.requests), case.alone)
 
 
 def test_reading_a_reply_equals_writing_it(case):
     forced = [replace(reply.request, forced=reply.ids) for reply in case.alone]
-    with fresh(case.model) as engine:
+    with fresh(case.engine) as engine:
         read = run(engine, *forced)
     assert [reply.last.finish for reply in read] == ["stop"] * len(read)
     for reply in read:
@@ -82,24 +82,24 @@ def test_reading_a_reply_equals_writing_it(case):
 
 
 def test_chunked_equals_whole(case):
-    chunk = 7 if case.model.engine.runner.cache else 2048  # The stock runner takes no chunks.
-    with fresh(case.model, prefill_tokens=chunk) as engine:
+    chunk = 7 if case.engine.runner.cache else 2048  # The stock runner takes no chunks.
+    with fresh(case.engine, prefill_tokens=chunk) as engine:
         assert_same(run(engine, *case.requests[:3]), case.alone[:3])
 
 
 def test_a_prefix_hit_equals_a_miss(case):
     request, miss = case.requests[2], case.alone[2]
     sibling = replace(request, prompt=request.prompt[:20] + prompt(4))
-    with fresh(case.model) as engine:
+    with fresh(case.engine) as engine:
         _, partial, whole = run_singly(engine, sibling, request, request)
     assert_same([partial, whole], [miss, miss])
-    cached = (20, 27) if case.model.engine.runner.cache else (0, 0)  # Captures are never cached.
+    cached = (20, 27) if case.engine.runner.cache else (0, 0)  # Captures are never cached.
     assert (partial.last.cached_tokens, whole.last.cached_tokens) == cached
 
 
 def test_requests_with_different_taps_share_a_step(llama, stock_llama):
-    first, second, third = llama.layers()
-    choices = [(third, first), (), (second,), llama.layers("mlp")]
+    first, second, third = llama.model.layers()
+    choices = [(third, first), (), (second,), llama.model.layers("mlp")]
     requests = [
         Request(prompt(6, seed), 4, taps=taps, prompt_captures=seed * 3)
         for seed, taps in enumerate(choices)
@@ -120,7 +120,7 @@ def test_a_small_cache_that_evicts_all_the_time_changes_nothing(llama, stock_lla
 
 
 def test_a_device_map_runs_on_the_stock_runner(llama_folder, stock_llama):
-    with loaded(llama_folder, device_map="auto") as model:
-        assert model.runner_name == "stock"
-        (reply,) = run(model.engine, Request(prompt(9), 4, taps=model.layers()))
+    with loaded(llama_folder, device_map="auto") as engine:
+        assert engine.model.runner == "stock"
+        (reply,) = run(engine, Request(prompt(9), 4, taps=engine.model.layers()))
     assert_as_transformers(reply, stock_llama, tolerance=1e-3)

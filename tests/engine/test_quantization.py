@@ -33,11 +33,14 @@ def quantized(folder, quantize):
 @pytest.mark.parametrize("quantize", CONFIGS)
 def test_a_batch_equals_transformers_on_the_same_quantised_weights(folder, quantize):
     requests = [Request(prompt(length), 4, taps=TAPS) for length in (5, 12)]
-    with loaded(folder, quantize=quantize) as model:
-        replies = run(model.engine, *requests)
-    assert (model.runner_name, model.checkpoint.precision) == ("packed", quantize)
-    assert model.checkpoint.fingerprint == open_checkpoint(EngineSettings(str(folder))).fingerprint
-    weight = model.engine.runner.model.get_submodule("model.layers.0.mlp.up_proj").weight
+    with loaded(folder, quantize=quantize) as engine:
+        replies = run(engine, *requests)
+    assert (engine.model.runner, engine.model.checkpoint.precision) == ("packed", quantize)
+    assert (
+        engine.model.checkpoint.fingerprint
+        == open_checkpoint(EngineSettings(str(folder))).fingerprint
+    )
+    weight = engine.runner.model.get_submodule("model.layers.0.mlp.up_proj").weight
     assert weight.nbytes == 64 * 128 * int(quantize[0]) // 8
     reference = quantized(folder, quantize)
     for reply in replies:
@@ -46,9 +49,9 @@ def test_a_batch_equals_transformers_on_the_same_quantised_weights(folder, quant
 
 def test_four_bit_replies_do_not_depend_on_their_neighbours(folder):
     request = Request(prompt(5), forced=prompt(6))
-    with loaded(folder, quantize="4bit") as model:
+    with loaded(folder, quantize="4bit") as engine:
         (alone,), (beside, _) = (
-            run(model.engine, request),
-            run(model.engine, request, Request(prompt(9), 3)),
+            run(engine, request),
+            run(engine, request, Request(prompt(9), 3)),
         )
     assert_close(beside.figures, alone.figures, 1e-4)

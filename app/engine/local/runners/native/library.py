@@ -1,7 +1,6 @@
 """Compiles blocks.c for this machine, and mirrors its structures. It takes about two seconds."""
 
 import ctypes
-import logging
 import os
 import shutil
 import subprocess
@@ -15,11 +14,14 @@ from app.engine.local.devices import cpu_has
 from app.engine.local.runners.fusion import can_fuse
 from app.engine.settings import EngineSettings
 
-logger = logging.getLogger(__name__)
-
 WIDTH_UNIT = 32
 LARGEST_HEAD = 256
 _FLAGS = "-O3 -march=native -fopenmp -fno-math-errno -fno-trapping-math -shared -fPIC"
+VARIANTS = {  # What each needs of the CPU, and the flags that keep it from using more.
+    "avx512-bf16": ("avx512_bf16", ""),
+    "avx512": ("avx512_bw", "-mno-avx512bf16"),
+    "avx2": ("avx2", "-mno-avx512f"),
+}
 
 
 class Weight(Structure):
@@ -63,44 +65,47 @@ class Step(Structure):
     )
 
 
-def available() -> bool:
-    """Where there is AMX, oneDNN's products use it and ours do not, so ours stand aside."""
-    if not cpu_has("avx2") or cpu_has("amx_bf16") or _compiler() is None:
-        return False
-    try:
-        load()
-    except (OSError, subprocess.CalledProcessError) as error:
-        logger.warning("The native kernels did not build, so a slower runner is used: %s", error)
-        return False
-    return True
+def variants() -> list[str]:
+    """Those that this CPU can run, the fastest first."""
+    return [name for name, (needs, _) in VARIANTS.items() if cpu_has(needs)]
 
 
-def can_run(settings: EngineSettings, config: Any) -> bool:
-    """Whether the kernels take this model, given a CPU and bfloat16."""
+def suits(settings: EngineSettings, config: Any) -> bool:
+    """Whether the kernels would be the fastest way to run this model as asked, on a CPU.
+
+    Where there is AMX, oneDNN's products use it and ours do not, so ours stand aside.
+    """
     altered = settings.quantize or settings.device_map or hasattr(config, "quantization_config")
-    if altered or settings.runner not in (None, "native") or not (can_fuse(config) and available()):
-        return False
+    asked = settings.runner in (None, "native") and settings.dtype in ("auto", "bfloat16")
+    return asked and not altered and can_fuse(config) and not cpu_has("amx_bf16")
+
+
+def obstacle(config: Any) -> str | None:
+    """Why the kernels cannot run a model that they suit."""
     head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     widths = (config.hidden_size, config.intermediate_size, head)
-    return head <= LARGEST_HEAD and not any(width % WIDTH_UNIT for width in widths)
-
-
-def panel() -> int:
-    """How many outputs of a weight lie side by side."""
-    return c_int64.in_dll(load(), "panel").value
-
-
-def row_length() -> int:
-    """The Euclidean length of a weight's rows in fixed point. 0: weights stay bfloat16."""
-    return c_int64.in_dll(load(), "row_length").value
+    if head > LARGEST_HEAD or any(width % WIDTH_UNIT for width in widths):
+        return f"needs widths that are multiples of {WIDTH_UNIT}, and heads up to {LARGEST_HEAD}"
+    if not variants():
+        return "needs an x86 CPU with AVX2"
+    if not shutil.which(_compiler()):
+        return f"needs {_compiler()}, which is not installed"
+    try:
+        load(variants()[0])
+    except subprocess.CalledProcessError as error:
+        return f"did not compile ({error.stderr.strip().splitlines()[:1]})"
+    except OSError as error:
+        return f"did not load ({error})"
+    return None
 
 
 @cache
-def load() -> ctypes.CDLL:
+def load(variant: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         source, built = Path(__file__).with_name("blocks.c"), f"{folder}/blocks.so"
-        command = [str(_compiler()), *_FLAGS.split(), str(source), "-o", built, "-lm"]
-        subprocess.run(command, check=True, capture_output=True)
+        flags = f"{_FLAGS} {VARIANTS[variant][1]}".split()
+        command = [_compiler(), *flags, str(source), "-o", built, "-lm"]
+        subprocess.run(command, check=True, capture_output=True, text=True)
         library = ctypes.CDLL(built)
     work = POINTER(Work)
     library.forward.argtypes = [POINTER(Block), c_void_p, c_int64, work, POINTER(Step), c_void_p]
@@ -108,5 +113,5 @@ def load() -> ctypes.CDLL:
     return library
 
 
-def _compiler() -> str | None:
-    return shutil.which(os.environ.get("CC", "gcc"))
+def _compiler() -> str:
+    return os.environ.get("CC", "gcc")

@@ -18,6 +18,7 @@ from app.engine.interface import TapKind
 from app.engine.local.runners.attention import KVCache
 from app.engine.local.runners.eager import PassOutput, wanted_taps
 from app.engine.local.runners.native import library
+from app.engine.local.runners.native.formats import WeightFormat, format_of
 from app.engine.local.runners.taps import layer_paths
 from app.engine.local.sequence import Feed
 
@@ -29,7 +30,8 @@ TAP_KINDS: tuple[TapKind, ...] = ("attention", "mlp", "residual")  # As `Buffers
 class _Weights:
     """Puts weights in the kernels' layout, and keeps alive the memory that they point to."""
 
-    def __init__(self) -> None:
+    def __init__(self, weight_format: WeightFormat) -> None:
+        self._format = weight_format
         self._kept: list[torch.Tensor] = []
 
     def block(self, stock: Any, window: int | None) -> library.Block:
@@ -60,7 +62,7 @@ class _Weights:
 
     def linear(self, *parts: nn.Linear) -> library.Weight:
         """One product whose output is the parts' outputs side by side."""
-        panel, inputs = library.panel(), parts[0].in_features
+        panel, inputs = self._format.panel, parts[0].in_features
         outputs = -(-sum(part.out_features for part in parts) // panel) * panel
         bias, units = torch.zeros(outputs), torch.ones(outputs)
         if parts[0].bias is not None:
@@ -74,10 +76,7 @@ class _Weights:
         for rows in chain.from_iterable(part.weight.split(ROWS_AT_ONCE) for part in parts):
             rows = pad(rows, (0, 0, 0, -len(rows) % panel))  # Only a vocabulary ends mid-panel.
             end = start + len(rows)
-            if length := library.row_length():
-                rows, units[start:end] = _fixed_point(rows, length)
-            pairs = rows.view(torch.int32).unflatten(0, (-1, panel)).mT
-            packed[start // panel : end // panel] = pairs
+            packed[start // panel : end // panel], units[start:end] = self._format.pack(rows)
             start = end
         keep = self._keep
         return library.Weight(keep(packed), keep(bias), inputs, outputs, keep(units))
@@ -87,19 +86,12 @@ class _Weights:
         return tensor.data_ptr()
 
 
-def _fixed_point(weight: torch.Tensor, length: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """-> int16 rows of at most that Euclidean length, and the value of each row's unit."""
-    rows = weight.float()
-    by_peak = rows.abs().amax(1).clamp(min=1e-30) / torch.iinfo(torch.int16).max
-    units = torch.maximum(rows.norm(dim=1) / length, by_peak)
-    return rows.div_(units[:, None]).round_().short(), units
-
-
 class NativeRunner:
     def __init__(self, model: Any, windows: list[int | None], slots: int) -> None:
         self.model = model
         self.cache = KVCache(slots)
-        self._weights = _Weights()
+        self._kernels = library.load(library.variants()[0])
+        self._weights = _Weights(format_of(self._kernels))
         decoder, config = model.model, model.config
         attention = decoder.layers[0].self_attn
         stored = 2 * attention.k_proj.out_features
@@ -150,7 +142,7 @@ class NativeRunner:
         taps = {path: torch.empty(kept, hidden.shape[1]) for path in wanted_taps(feeds)}
         buffers = self._buffers(taps)
         work = self._work(len(rows))
-        library.load().forward(
+        self._kernels.forward(
             self._blocks, buffers.ctypes.data, len(buffers), work, step, hidden.data_ptr()
         )
         logits = self._logits(hidden[[rows[token] for token in predicting]])
@@ -168,7 +160,7 @@ class NativeRunner:
         norm, head = self._head
         logits = torch.empty(len(hidden), head.outputs)
         work = self._work(len(hidden))
-        library.load().head(norm, head, work, hidden.data_ptr(), logits.data_ptr())
+        self._kernels.head(norm, head, work, hidden.data_ptr(), logits.data_ptr())
         return logits[:, : self._vocabulary]
 
     def _work(self, tokens: int) -> library.Work:
