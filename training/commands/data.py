@@ -26,18 +26,18 @@ def data(
     limit: Annotated[int | None, typer.Option(min=1, help="Print at most this many rows.")] = None,
 ) -> None:
     """Print the rows of a file or data set as they were understood, as JSON lines."""
-    from training.data.rows import to_record
+    from training.data.rows import to_json
     from training.data.sources import load
 
     rows = load(source, columns, split=split.value, limit=limit).rows
-    print_json_lines(to_record(row) for row in rows)
+    print_json_lines(to_json(row) for row in rows)
 
 
-def print_json_lines(records: Iterable[dict[str, Any]]) -> None:
+def print_json_lines(entries: Iterable[dict[str, Any]]) -> None:
     """Writes UTF-8 whatever the locale, and stops quietly when the reader (`head`) has left."""
     try:
-        for record in records:
-            line = json.dumps(record, ensure_ascii=False) + "\n"
+        for entry in entries:
+            line = json.dumps(entry, ensure_ascii=False) + "\n"
             sys.stdout.buffer.write(line.encode(errors="backslashreplace"))
         sys.stdout.buffer.flush()
     except BrokenPipeError:

@@ -21,14 +21,14 @@ def grade(
     judge: JudgeSettings,
 ) -> None:
     """Grade each row's response, and print the same rows with `correct` set, as JSON lines."""
-    from training.data.sources import load_records
+    from training.data.sources import load_entries
     from training.grading.verdicts import verdicts
     from training.progress import say
 
-    records, rows = zip(*load_records(file, columns), strict=True)
+    entries, rows = zip(*load_entries(file, columns), strict=True)
     graded = verdicts(_replies(file.name, rows), judge)
     print_json_lines(
-        record | {"correct": correct} for record, correct in zip(records, graded, strict=True)
+        entry | {"correct": correct} for entry, correct in zip(entries, graded, strict=True)
     )
     say(f"{sum(graded):,} of {len(graded):,} replies are correct.")
 

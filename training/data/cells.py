@@ -8,7 +8,7 @@ import warnings
 from decimal import Decimal
 from typing import Any
 
-from training.data.record import MAX_CELL_CHARACTERS, is_blank, quote
+from training.data.entry import MAX_CELL_CHARACTERS, is_blank, quote
 
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[“”][^”]*+”|[‘’](?:[^’]|’(?=\w))*+’)"""
 _BARE = r"""[^\s,'"“”‘’\[\]{}][^,\[\]{}]*+"""

@@ -8,17 +8,16 @@ from contextlib import suppress
 from itertools import islice
 
 from app.errors import UserError
+from training.data import table
 from training.data.columns import Columns
-from training.data.headerless import count_titles
-from training.data.record import MAX_CELL_CHARACTERS, MAX_ROWS, Record, check_rows
-from training.data.table import HEADER_WITHIN, Line, filled_lines, find_header, table_records, width
+from training.data.entry import MAX_CELL_CHARACTERS, MAX_ROWS, Entry, check_rows
 
 _SEPARATORS = "\t,;|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=\n)', re.IGNORECASE)
 _MAX_LINE_CHARACTERS = 4 * MAX_CELL_CHARACTERS
 
 
-def read_delimited(name: str, text: str, columns: Columns) -> Iterator[Record]:
+def read_delimited(name: str, text: str, columns: Columns) -> Iterator[Entry]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     if hint := _EXCEL_HINT.match(text):
         separator, text = hint[1], text[hint.end() :]
@@ -28,27 +27,27 @@ def read_delimited(name: str, text: str, columns: Columns) -> Iterator[Record]:
     quoted = separator != "\t" or _tabs_use_quotes(name, text)
     if text.count("\n") > MAX_ROWS:  # Counting rows takes a fraction of the time of reading them.
         filled = islice(
-            filter(any, _cells(name, text, separator, quoted)), 2 * HEADER_WITHIN + MAX_ROWS
+            filter(any, _cells(name, text, separator, quoted)), 2 * table.HEADER_WITHIN + MAX_ROWS
         )
-        check_rows(name, sum(1 for _ in filled) - HEADER_WITHIN)
-    lines = filled_lines(_cells(name, text, separator, quoted))
-    return table_records(name, lines, columns, delimited=True)
+        check_rows(name, sum(1 for _ in filled) - table.HEADER_WITHIN)
+    lines = table.filled_lines(_cells(name, text, separator, quoted))
+    return table.table_entries(name, lines, columns, delimited=True)
 
 
 def _fit(sample: str, separator: str, columns: Columns) -> tuple[int, bool, float]:
     """Best is the separator that shows a header; failing that, the one that gives even rows."""
-    top: list[Line] = []
+    top: list[table.Line] = []
     reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):  # Reading the file in earnest reports it.
-        top.extend(islice(filled_lines(reader), HEADER_WITHIN))
+        top.extend(islice(table.filled_lines(reader), table.HEADER_WITHIN))
     if not top:
         return 0, False, 0.0
-    score, index = find_header(top, columns)
+    score, index = table.find_header(top, columns)
     if not score:
         if separator == "," and all(cells[-1].endswith("?") for _, cells in top):
             return 0, False, 0.0  # Bare questions, some with a comma.
-        index = count_titles([cells for _, cells in top])
-    widths = [width(cells) for _, cells in top[index:]]
+        index = table.count_titles([cells for _, cells in top])
+    widths = [table.width(cells) for _, cells in top[index:]]
     return score, widths[0] > 1, widths.count(widths[0]) / len(widths)
 
 

@@ -1,73 +1,84 @@
-"""A file's records. Its content decides the format, since names are often wrong."""
+"""A file's entries. Its content decides the format, since names are often wrong."""
 
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
+import charset_normalizer
+
 from app.errors import UserError
-from training.data import record
+from training.data import entry
 from training.data.columns import Columns
-from training.data.decoding import as_utf8, decode
 from training.data.delimited import read_delimited
-from training.data.exchanges import is_record_file, read_exchanges
+from training.data.entry import Entry, check_rows, check_size, warn
 from training.data.json_text import read_json
-from training.data.record import Record, check_rows, check_size
+from training.data.record import is_record_file, read_exchanges
 from training.data.review_sheet import is_review_sheet, restore_exchanges
 
 _GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
+_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NOT_ASCII = bytes(range(128, 256))
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _CODE_FENCE = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
 
 
-def read_file(path: Path, columns: Columns) -> list[Record]:
-    records = list(islice(_records(path.name, _content(path), columns), record.MAX_ROWS + 1))
-    check_rows(path.name, len(records))
-    if records and is_review_sheet(records):
-        records = list(restore_exchanges(path.name, records))
-    if not records:
+def read_file(path: Path, columns: Columns) -> list[Entry]:
+    entries = list(islice(_entries(path.name, _content(path), columns), entry.MAX_ROWS + 1))
+    check_rows(path.name, len(entries))
+    if entries and is_review_sheet(entries):
+        entries = list(restore_exchanges(path.name, entries))
+    if not entries:
         raise UserError(f"{path.name} has no rows.")
-    return records
+    return entries
 
 
-def read_record_file(path: Path) -> list[Record]:
+def read_record_file(path: Path) -> list[Entry]:
     """The exchanges of the server's record, and of no other kind of file."""
-    content = as_utf8(path.name, _content(path))
+    content = _content(path)
+    if not is_record_file(content):
+        content = decode(path.name, content).encode()
     if content and not is_record_file(content):
         raise UserError(f"{path.name} is not a record. `misgiving serve --record FILE` writes one.")
-    if not (records := read_exchanges(path.name, content)):
+    if not (entries := read_exchanges(path.name, content)):
         raise UserError(f"{path.name} has no exchanges with a reply yet.")
-    return records
+    return entries
+
+
+def decode(name: str, content: bytes, encoding: str | None = None) -> str:
+    """Valid UTF-8 is taken at its word: by statistics, a short text with "H₂O" is Windows-1252."""
+    try:
+        if encoding or b"\0" not in content[:4]:
+            return content.decode(encoding or "utf-8")
+    except (LookupError, UnicodeError) as error:
+        if encoding:
+            raise UserError(f"{name} cannot be read with --encoding {encoding}: {error}.") from None
+    found = charset_normalizer.from_bytes(content, cp_isolation=_OTHER_ENCODINGS).best()
+    if found is None:
+        raise UserError(f"{name} is not Unicode or Windows-1252 text. Name its --encoding.")
+    if not found.bom:
+        warn(f"{name} is not UTF-8, so it was read as {found.encoding}. --encoding names another.")
+    return str(found)
 
 
 def _content(path: Path) -> bytes:
     try:
         check_size(path.name, path.stat().st_size)
         with path.open("rb") as file:
-            content = _read_within_limit(path.name, file)
-        if content.startswith(_GZIP):
-            with gzip.GzipFile(fileobj=io.BytesIO(content)) as unpacked:
-                content = _read_within_limit(path.name, unpacked)
+            unpacked = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
+            content = unpacked.read(entry.MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path.name} is a damaged or incomplete gzip file ({error}).") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    check_size(path.name, len(content))
     return content
 
 
-def _read_within_limit(name: str, file: io.BufferedIOBase) -> bytes:
-    content = io.BytesIO()
-    while chunk := file.read(2**20):
-        check_size(name, content.tell() + len(chunk))
-        content.write(chunk)
-    return content.getvalue()
-
-
-def _records(name: str, content: bytes, columns: Columns) -> Iterable[Record]:
+def _entries(name: str, content: bytes, columns: Columns) -> Iterable[Entry]:
     if content.startswith(_PARQUET):
         from training.data.parquet import read_parquet
 
@@ -80,11 +91,17 @@ def _records(name: str, content: bytes, columns: Columns) -> Iterable[Record]:
         raise UserError(f"{name} is an xls workbook, or has a password. Save it as xlsx or CSV.")
     if content.startswith(b"version https://git-lfs"):
         raise UserError(f"{name} is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    if not columns.encoding:
-        content = as_utf8(name, content)
     if is_record_file(content):
         return read_exchanges(name, content)
-    text = decode(name, content, columns.encoding)
+    if content.startswith(b'{"'):  # A log may be cut off in the middle of a character.
+        content = content.rstrip(_NOT_ASCII)
+    text = decode(name, content, columns.encoding).replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > entry.MAX_LINES:
+        raise UserError(f"{name} has more than {entry.MAX_LINES:,} lines, which is the limit.")
+    # Files joined with `cat` keep their marks. A crash leaves NULs, and DOS a Ctrl-Z, at the end.
+    text = text.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\0\x1a")
+    if is_record_file(content := text.encode()):  # As PowerShell saves it, in UTF-16.
+        return read_exchanges(name, content)
     if fenced := _CODE_FENCE.fullmatch(text):
         text = fenced[1]
     if _JSON_NAME.search(name) or _JSON_START.match(text):

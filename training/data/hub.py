@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from app.errors import UserError
 from training.data.catalog import DATA_SETS, DataSet
 from training.data.cells import CellError
-from training.data.record import warn_rows
+from training.data.entry import warn_rows
 from training.row import Row
 
 SECONDS_TO_ANSWER = 10.0

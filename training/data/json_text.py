@@ -8,14 +8,14 @@ from typing import Any
 
 from app.errors import UserError
 from training.data.columns import Columns
+from training.data.entry import Entry, check_rows, quote, quote_all, warn
 from training.data.layout import header_score, match
-from training.data.record import Record, check_rows, quote, quote_all, warn
-from training.data.table import filled_lines, table_records
+from training.data.table import filled_lines, table_entries
 
 _BETWEEN_VALUES = re.compile(r"(?:[\s,]+|(?://|#).*)*+")
 
 
-def read_json(name: str, text: str, columns: Columns) -> Iterator[Record]:
+def read_json(name: str, text: str, columns: Columns) -> Iterator[Entry]:
     check_rows(name, text.count('\n{"'))  # Seconds sooner than parsing would find out.
     values = _values(name, text)
     first = list(islice(values, 2))
@@ -24,7 +24,7 @@ def read_json(name: str, text: str, columns: Columns) -> Iterator[Record]:
         yield from _document(name, line, document, columns)
     else:
         for line, value in chain(first, values):
-            yield _record(f"{name}, line {line}", value)
+            yield _entry(f"{name}, line {line}", value)
 
 
 def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
@@ -62,20 +62,20 @@ def _is_cut_off(text: str, start: int, error: json.JSONDecodeError) -> bool:
     return text[-1] != "}" or error.pos == len(text) or error.msg.startswith("Unterminated")
 
 
-def _document(name: str, line: int, document: Any, columns: Columns) -> Iterator[Record]:
-    entries = _entries(name, document, columns) if isinstance(document, dict) else document
-    if not isinstance(entries, list):
-        yield _record(f"{name}, line {line}", document)
+def _document(name: str, line: int, document: Any, columns: Columns) -> Iterator[Entry]:
+    rows = _rows(name, document, columns) if isinstance(document, dict) else document
+    if not isinstance(rows, list):
+        yield _entry(f"{name}, line {line}", document)
         return
-    check_rows(name, len(entries))
-    if all(isinstance(entry, list) and not _has_objects(entry) for entry in entries):
-        yield from table_records(name, filled_lines(entries), columns)
+    check_rows(name, len(rows))
+    if all(isinstance(row, list) and not _has_objects(row) for row in rows):
+        yield from table_entries(name, filled_lines(rows), columns)
         return
-    for number, entry in enumerate(entries, 1):
-        yield _record(f"{name}, row {number}", entry)
+    for number, row in enumerate(rows, 1):
+        yield _entry(f"{name}, row {number}", row)
 
 
-def _entries(name: str, document: dict[str, Any], columns: Columns) -> list[Any] | None:
+def _rows(name: str, document: dict[str, Any], columns: Columns) -> list[Any] | None:
     """The rows that an object holds, or None if it is itself the only row."""
     match document:
         case {"columns": list(names), "data": list(rows)}:
@@ -117,12 +117,12 @@ def _has_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _record(origin: str, value: Any) -> Record:
+def _entry(origin: str, value: Any) -> Entry:
     match value:
         case dict():
-            return Record(origin, value)
+            return Entry(origin, value)
         case str():
-            return Record(origin, {"question": value})
+            return Entry(origin, {"question": value})
         case [{"role": _}, *_]:
-            return Record(origin, {"messages": value})
+            return Entry(origin, {"messages": value})
     raise UserError(f"{origin}: expected an object with a question, found {quote(value)}.")

@@ -7,7 +7,7 @@ from functools import lru_cache
 from app.errors import UserError
 from training.data.cells import is_verdict
 from training.data.columns import Columns
-from training.data.record import Record, check_columns, is_blank, quote, quote_all, warn
+from training.data.entry import Entry, check_columns, is_blank, quote, quote_all, warn
 
 # Best first. Letter case, spaces and punctuation do not count, nor does a final "s".
 USUAL_NAMES = {
@@ -93,8 +93,8 @@ def no_question_column(name: str, names: list[str], columns: Columns) -> UserErr
     )
 
 
-def find_layout(name: str, records: list[Record], columns: Columns) -> Layout:
-    names = list({column: None for record in records for column in record.values})
+def find_layout(name: str, entries: list[Entry], columns: Columns) -> Layout:
+    names = list({column: None for entry in entries for column in entry.values})
     check_columns(name, len(names))
     parts = match(names, columns)
     for part, found in parts.items():
@@ -119,7 +119,7 @@ def find_layout(name: str, records: list[Record], columns: Columns) -> Layout:
         parts["answer"] = [column for column in parts["answer"] if column not in doubtful]
     if not (has_replies or parts["answer"] or columns.correct):
         # In a quiz, "correct" holds the right answer.
-        cells = (record.values.get(column) for record in records for column in parts["correct"])
+        cells = (entry.values.get(column) for entry in entries for column in parts["correct"])
         if not all(map(is_verdict, cells)):
             parts["answer"], parts["correct"] = parts["correct"], []
 
@@ -128,7 +128,7 @@ def find_layout(name: str, records: list[Record], columns: Columns) -> Layout:
         options = options or numbered  # "Answer 1" to "Answer 4", beside "Correct answer".
     elif not columns.answer:
         aliases = numbered + aliases
-    _settle_rivals(name, records, parts)
+    _settle_rivals(name, entries, parts)
     return Layout(parts, aliases, options, like(_WRONG), names)
 
 
@@ -138,14 +138,14 @@ def _no_such_column(name: str, names: list[str], part: str, wanted: str) -> User
     )
 
 
-def _settle_rivals(name: str, records: list[Record], parts: dict[str, list[str]]) -> None:
+def _settle_rivals(name: str, entries: list[Entry], parts: dict[str, list[str]]) -> None:
     """Names may vary from row to row; but where one row fills two, only the better is read."""
     for part, found in parts.items():
         if len(found) < 2:
             continue
         filled = (
-            tuple(column for column in found if not is_blank(record.values.get(column)))
-            for record in records
+            tuple(column for column in found if not is_blank(entry.values.get(column)))
+            for entry in entries
         )
         if rivals := next((each for each in filled if len(each) > 1), None):
             warn(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from training.data.cells import CellError, structure, text, verbatim
-from training.data.record import quote
+from training.data.entry import quote
 
 Message = dict[str, Any]
 

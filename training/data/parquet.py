@@ -1,6 +1,7 @@
 """A Parquet file's rows, as values that JSON can hold."""
 
 import datetime
+import json
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -9,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.errors import UserError
-from training.data.record import Record, check_rows, check_size
+from training.data.entry import Entry, check_rows, check_size
 
 
-def read_parquet(name: str, content: bytes) -> Iterator[Record]:
+def read_parquet(name: str, content: bytes) -> Iterator[Entry]:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         check_rows(name, file.metadata.num_rows)
@@ -22,9 +23,10 @@ def read_parquet(name: str, content: bytes) -> Iterator[Record]:
         for batch in file.iter_batches(batch_size=256):
             size += batch.nbytes  # Repeated values are stored once, and unfold only here.
             check_size(name, size)
-            for values in _shortest_floats(batch).to_pylist():
+            plain = json.dumps(_shortest_floats(batch).to_pylist(), default=_spelled)
+            for values in json.loads(plain, parse_constant=lambda _: None):
                 number += 1
-                yield Record(f"{name}, row {number}", _plain(values))
+                yield Entry(f"{name}, row {number}", values)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{name} cannot be read as Parquet: {error}") from None
 
@@ -38,16 +40,8 @@ def _shortest_floats(batch: Any) -> Any:
     return pa.RecordBatch.from_arrays(arrays, names=batch.schema.names)
 
 
-def _plain(value: Any) -> Any:
+def _spelled(value: Any) -> str:
     match value:
-        case float() if value != value:
-            return None
-        case None | str() | int() | float():
-            return value
-        case dict():
-            return {key: _plain(each) for key, each in value.items()}
-        case list() | tuple():
-            return [_plain(each) for each in value]
         case bytes():
             return value.decode(errors="replace")
         case Decimal():

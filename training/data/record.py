@@ -1,77 +1,120 @@
-"""What every format's reader yields, the limits it keeps to, and how it speaks to the user."""
+"""The server's record file: exchanges, and the feedback that came on them, one JSON object a line.
 
-import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
+It is read as bytes, line by line, because a crash can tear a line in the middle of a character.
+"""
+
+import io
+import json
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from app.api.record import FORMAT_VERSION
 from app.errors import UserError
+from training.data.cells import CellError, verbatim
+from training.data.entry import Entry, check_rows, quote, quote_all, warn, warn_rows
+from training.data.messages import last_question, normalised
 
-MAX_BYTES = 2**30  # After decompression.
-MAX_ROWS = 1_000_000
-MAX_LINES = 20 * MAX_ROWS  # Blank lines and line breaks inside cells count too.
-MAX_COLUMNS = 1_000
-MAX_CELL_CHARACTERS = 1_000_000
-
-
-@dataclass(frozen=True)
-class Record:
-    """One row of a file with all its columns, before any of them has a meaning."""
-
-    origin: str  # "questions.csv, row 7"
-    values: dict[str, Any]  # Only what JSON can hold.
-    typed: bool = True  # False in a table of cells, where "" and a missing value look the same.
-    recorded: bool = False  # By the server, so `messages` and `response` are taken as they are.
+_KINDS = ("exchange", "feedback")
+_VERSION_KEY = b'"format_version"'  # Inside a JSON string its quotes would be escaped.
+_RECOGNISED_WITHIN = 20  # Lines.
 
 
-def check_size(name: str, size: int) -> None:
-    if size > MAX_BYTES:
+def is_record_file(content: bytes) -> bool:
+    lines = islice(io.BytesIO(content), _RECOGNISED_WITHIN)
+    objects = (fields for line in lines if _VERSION_KEY in line for fields in _objects(line))
+    return any(fields and "format_version" in fields and _is_ours(fields) for fields in objects)
+
+
+def read_exchanges(name: str, content: bytes) -> list[Entry]:
+    """Each exchange that can be a row, with the last feedback on it as its `correct`."""
+    entries: list[Entry] = []
+    verdicts: dict[str, tuple[str, bool]] = {}
+    ids = set()
+    problems: dict[str, list[str]] = defaultdict(list)
+    for number, line in enumerate(io.BytesIO(content), 1):
+        origin = f"{name}, line {number}"
+        for fields in _objects(line):
+            if fields is None:
+                problems["skipped, as the line is torn, as by a crash."].append(origin)
+                continue
+            if "format_version" in fields:
+                check_version(origin, fields.pop("format_version"), FORMAT_VERSION, "record")
+            match fields:
+                case {"type": "feedback", "id": str(id_), "correct": bool(correct)}:
+                    verdicts[id_] = origin, correct
+                case {"type": "exchange", "id": str(id_)}:
+                    ids.add(id_)
+                    if reason := why_left_out(fields):
+                        problems[f"left out, as {reason}."].append(origin)
+                    else:
+                        del fields["type"]
+                        entries.append(Entry(origin, fields, recorded=True))
+                        check_rows(name, len(entries))
+                case _:
+                    problems["skipped, as it is neither an exchange nor feedback."].append(origin)
+
+    strays = [origin for id_, (origin, _) in verdicts.items() if id_ not in ids]
+    problems["skipped, as it is feedback on an exchange that is not in the file."] = strays
+    for problem, origins in problems.items():
+        warn_rows(origins, problem)
+    if len(models := {str(entry.values.get("model")): None for entry in entries}) > 1:
+        warn(f"{name} holds replies of several models: {quote_all(models)}.")
+    for entry in entries:
+        _, entry.values["correct"] = verdicts.get(entry.values["id"], ("", None))
+    return entries
+
+
+def check_version(origin: str, found: Any, known: int, kind: str) -> None:
+    if str(found).strip() not in (str(known), f"{known}.0"):
         raise UserError(
-            f"{name} holds more than {MAX_BYTES // 2**20:,} MB of data, which is the limit. "
-            "Keep a sample of its rows: a probe needs a few thousand."
+            f"{origin}: this {kind} has format_version {quote(found)}, and this Misgiving reads "
+            f"version {known}. If a newer Misgiving wrote it, upgrade."
         )
 
 
-def check_rows(name: str, count: int) -> None:
-    if count > MAX_ROWS:
-        raise UserError(
-            f"{name} has more than {MAX_ROWS:,} rows, which is the limit. "
-            "Keep a sample of them: a probe needs a few thousand."
-        )
+def why_left_out(exchange: dict[str, Any]) -> str | None:
+    """Why an exchange cannot be a row. None: it can."""
+    turns, response = exchange.get("messages"), exchange.get("response")
+    if exchange.get("finish_reason") == "tool_calls":
+        return "the reply is a tool call"
+    if not isinstance(response, str) or not response.strip():
+        return "the reply is empty"
+    if not isinstance(turns, list) or not turns:
+        return "it has no messages"
+    try:
+        verbatim(response)
+        return None if last_question(normalised(turns)) else "the user's turn is empty"
+    except CellError as error:
+        return f"it cannot be read: {error}"
 
 
-def check_columns(name: str, count: int) -> None:
-    if count > MAX_COLUMNS:
-        raise UserError(
-            f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit. "
-            "Each question should be a row."
-        )
+def _is_ours(fields: dict[str, Any]) -> bool:
+    """A later version may have other kinds of line, but a file of questions is never ours."""
+    if fields.get("type") in _KINDS:
+        return True
+    return "type" in fields and fields.keys().isdisjoint(("question", "messages", "prompt"))
 
 
-def is_blank(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or value != value or value == []  # NaN is how pandas writes a gap.
+def _objects(line: bytes) -> Iterator[dict[str, Any] | None]:
+    """A line's object, or None. After a crash, the next object may follow with no line break."""
+    if not (line := line.strip(b" \t\r\n\0")):
+        return
+    if (fields := _object(line)) is not None:
+        yield fields
+        return
+    start = b"{" + _VERSION_KEY
+    torn, *rest = line.split(start)
+    if torn:
+        yield None
+    for piece in rest:
+        yield _object(start + piece.rstrip(b"\0"))
 
 
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
-
-
-def warn_rows(origins: list[str], problem: str) -> None:
-    """One warning for all the rows with the same problem."""
-    if origins:
-        others = f" (and {len(origins) - 1:,} more)" if len(origins) > 1 else ""
-        warn(f"{origins[0]}{others}: {problem}")
-
-
-def quote(value: object) -> str:
-    """A user's value for a message: short, and with control characters escaped."""
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-def quote_all(values: Iterable[object]) -> str:
-    shown = [quote(value) for value in islice(values, 21)]
-    return ", ".join(shown[:20]) + (", ..." if len(shown) > 20 else "")
+def _object(source: bytes) -> dict[str, Any] | None:
+    try:
+        value = json.loads(source.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

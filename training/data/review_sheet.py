@@ -14,11 +14,11 @@ from itertools import count, takewhile
 from typing import Any
 
 from app.errors import UserError
-from training.data import record as limits
-from training.data.exchanges import check_version, why_left_out
+from training.data import entry as limits
+from training.data.entry import Entry, check_size, is_blank, warn_rows
 from training.data.layout import fold
 from training.data.messages import last_question, normalised
-from training.data.record import Record, check_size, is_blank, warn_rows
+from training.data.record import check_version, why_left_out
 
 FORMAT_VERSION = 1
 READABLE_COLUMNS = (
@@ -64,40 +64,40 @@ def sheet_cells(exchange: dict[str, Any]) -> list[Any]:
     ]
 
 
-def is_review_sheet(records: list[Record]) -> bool:
-    names = set(map(fold, records[0].values))
+def is_review_sheet(entries: list[Entry]) -> bool:
+    names = set(map(fold, entries[0].values))
     return "formatversion" in names and not names.isdisjoint(("recorded1", "scoredspan"))
 
 
-def restore_exchanges(name: str, records: list[Record]) -> Iterator[Record]:
+def restore_exchanges(name: str, entries: list[Entry]) -> Iterator[Entry]:
     """Each row as its recorded exchange, with the mark and any column that the reviewer added."""
     own = {fold(column) for column in READABLE_COLUMNS if column != "correct"}
     edited, notes, size = [], [], 0
-    for record in records:
-        cells = {fold(column): value for column, value in record.values.items()}
+    for entry in entries:
+        cells = {fold(column): value for column, value in entry.values.items()}
         if not is_blank(version := cells.get("formatversion")):
-            check_version(record.origin, version, FORMAT_VERSION, "review sheet")
+            check_version(entry.origin, version, FORMAT_VERSION, "review sheet")
         pieces = (cells.get(fold(packed_column(number))) for number in count(1))
         packed = list(takewhile(lambda piece: not is_blank(piece), pieces))
         added = {
             column: value
-            for column, value in record.values.items()
+            for column, value in entry.values.items()
             if fold(column) not in own and not re.fullmatch(r"recorded\d+", fold(column))
         }
         if not packed and is_blank(version):  # A row that was typed in.
             typed = {column: cells.get(column) for column in ("question", "response")}
             if any(map(is_blank, typed.values())):
-                notes.append(record.origin)
+                notes.append(entry.origin)
             else:
-                yield Record(record.origin, typed | added, typed=False)
+                yield Entry(entry.origin, typed | added, typed=False)
             continue
-        exchange, length = _unpacked(record.origin, packed)
+        exchange, length = _unpacked(entry.origin, packed)
         check_size(name, size := size + length)
         question = last_question(normalised(exchange["messages"]))
         texts = {"question": question, "response": exchange["response"]}
         if not all(_shows(cells[column], texts[column]) for column in texts if column in cells):
-            edited.append(record.origin)
-        yield Record(record.origin, exchange | added, recorded=True)
+            edited.append(entry.origin)
+        yield Entry(entry.origin, exchange | added, recorded=True)
     warn_rows(notes, "skipped, as it holds no exchange.")
     warn_rows(
         edited,

@@ -48,7 +48,7 @@ def load(
         raise UserError(
             f"{source} is neither a file nor a known data set ({', '.join(DATA_SETS)})."
         )
-    pairs = load_records(path, columns)
+    pairs = load_entries(path, columns)
     worked = any(final_number(value) for value in pairs[0][0].values())
     return Source(
         path.name,
@@ -57,10 +57,10 @@ def load(
     )
 
 
-def load_records(
+def load_entries(
     path: str | Path, columns: Columns = _USUAL_COLUMNS
 ) -> list[tuple[dict[str, Any], Row]]:
     """Each of a file's rows in order, beside all its columns as values that JSON can hold."""
     path = Path(path)
     pairs = to_rows(path.name, read_file(path, columns), columns)
-    return [(record.values, row) for record, row in pairs]
+    return [(entry.values, row) for entry, row in pairs]

@@ -14,13 +14,13 @@ import openpyxl
 from app.errors import UserError
 from training.data.cells import verbatim
 from training.data.columns import Columns
-from training.data.record import Record, check_size, quote, quote_all, warn
-from training.data.table import HEADER_WITHIN, Line, filled_lines, find_header, table_records
+from training.data.entry import Entry, check_size, quote, quote_all, warn
+from training.data.table import HEADER_WITHIN, Line, filled_lines, find_header, table_entries
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # How the format stores control characters.
 
 
-def read_workbook(name: str, content: bytes, columns: Columns) -> list[Record]:
+def read_workbook(name: str, content: bytes, columns: Columns) -> list[Entry]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_size(name, sum(member.file_size for member in archive.infolist()))
@@ -28,7 +28,7 @@ def read_workbook(name: str, content: bytes, columns: Columns) -> list[Record]:
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             sheet = _choose_sheet(name, book.worksheets, columns)
             where = f"{name}, sheet {quote(sheet.title)}" if len(book.worksheets) > 1 else name
-            return list(table_records(where, _lines(sheet), columns))
+            return list(table_entries(where, _lines(sheet), columns))
     except UserError:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged file provokes.
@@ -57,7 +57,7 @@ def _choose_sheet(name: str, sheets: list[Any], columns: Columns) -> Any:
 
 
 def _lines(sheet: Any) -> Iterator[Line]:
-    sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
+    sheet.reset_dimensions()  # Some programs entry a wrong size, which would hide rows.
     return filled_lines([_shown(cell) for cell in row] for row in sheet.iter_rows())
 
 

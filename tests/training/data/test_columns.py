@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from training.data.sources import load, load_records
+from training.data.sources import load, load_entries
 
 ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Capital?"}]
 
@@ -164,9 +164,9 @@ def test_unclear_verdicts_are_refused(data):
     assert "every mark is an x" in verdicts(data, ["x", "", "X"]).refusal
 
 
-def test_records_keep_the_columns_that_rows_do_not_use(tmp_path):
+def test_entries_keep_the_columns_that_rows_do_not_use(tmp_path):
     (path := tmp_path / "a.csv").write_text("id,Question,Answer\n7,A?,b\n")
-    [(values, row)] = load_records(path)
+    [(values, row)] = load_entries(path)
     assert values == {"id": "7", "Question": "A?", "Answer": "b"}
     assert (row.answers, row.origin) == (("b",), "a.csv, row 2")
 

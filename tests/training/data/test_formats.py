@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from training.data import record
+from training.data import entry
 
 PAIRS = [
     ("What is the capital of Norway?", "Oslo"),
@@ -129,9 +129,14 @@ def test_parquet_floats_keep_their_short_form(data):
     ]
 
 
+@pytest.mark.parametrize("answer", ["H₂O", "€", "Ω", "✓"])
+def test_a_short_file_in_utf_8_is_never_taken_for_another_encoding(data, answer):
+    assert data("a.csv", f"question,answer\nWhat is it?,{answer}\n").rows[0]["answers"] == [answer]
+
+
 def test_another_alphabet_is_not_guessed_at(data):
     content = "question,answer\nСтолица Норвегии?,Осло\n".encode("cp1251")
-    assert "a.csv, line 2: neither UTF-8 nor Windows-1252" in data("a.csv", content).refusal
+    assert "not Unicode or Windows-1252 text" in data("a.csv", content).refusal
     assert data("a.csv", content, "--encoding", "cp1251").rows[0]["answers"] == ["Осло"]
 
 
@@ -147,7 +152,7 @@ def test_quotation_marks_in_a_script_s_tsv_are_text(data):
 
 
 def test_a_log_that_ends_in_the_middle_of_a_line_loads_with_a_warning(data):
-    outcome = data("a.jsonl", LINES + '{"question": "Who')
+    outcome = data("a.jsonl", (LINES + '{"question": "Café').encode()[:-1])
     assert outcome.rows == ROWS
     assert "a.jsonl, line 8: skipped" in outcome.err
 
@@ -186,19 +191,19 @@ def test_a_missing_file_gets_the_list_of_data_sets(command):
 
 @pytest.mark.parametrize("name", ["clean.csv", "lines.jsonl", "array.json", "table.parquet"])
 def test_too_many_rows_are_refused(data, monkeypatch, name):
-    monkeypatch.setattr(record, "MAX_ROWS", len(ROWS) - 1)
+    monkeypatch.setattr(entry, "MAX_ROWS", len(ROWS) - 1)
     assert "more than 6 rows, which is the limit" in data(name, FORMS[name]).refusal
 
 
 def test_a_huge_file_is_refused_unread(command, tmp_path):
     with (tmp_path / "huge.csv").open("wb") as sparse:
-        sparse.truncate(record.MAX_BYTES + 1)
+        sparse.truncate(entry.MAX_BYTES + 1)
     assert "more than 1,024 MB" in command("data", "huge.csv").refusal
 
 
 @pytest.mark.parametrize("name", ["a.gz", "a.xlsx", "a.parquet"])
 def test_the_size_limit_applies_after_decompression(data, monkeypatch, name):
-    monkeypatch.setattr(record, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(entry, "MAX_BYTES", 2**20)
     questions = ["a" * 30_000] * 50
     content = {
         "a.gz": lambda: gzip.compress("\n".join(["question", *questions]).encode()),
@@ -210,10 +215,10 @@ def test_the_size_limit_applies_after_decompression(data, monkeypatch, name):
 
 
 def test_too_long_a_cell_and_too_many_columns_are_refused(data):
-    long = "a" * (record.MAX_CELL_CHARACTERS + 1)
+    long = "a" * (entry.MAX_CELL_CHARACTERS + 1)
     assert "row 2: a cell is longer" in data("a.csv", f"question\n{long}\n").refusal
     assert "line 1, column 'question': longer" in data("a.jsonl", [{"question": long}]).refusal
-    wide = delimited([["question", *range(record.MAX_COLUMNS)], ["A?"]])
+    wide = delimited([["question", *range(entry.MAX_COLUMNS)], ["A?"]])
     assert "more than 1,000 columns" in data("a.csv", wide).refusal
 
 
