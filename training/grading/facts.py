@@ -1,18 +1,55 @@
-"""Where a free reply asserts one of the gold answers."""
+"""The forms that a gold answer may take, and where a free reply asserts one of them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
+from urllib.parse import unquote
 
 from training.grading import english, paraphrases
-from training.grading.assertion import is_asserted, is_in_passing
 from training.grading.dates import find_dates
 from training.grading.exchange import Exchange
-from training.grading.partial import is_namesake, is_other_name, partial_names, reworded
-from training.grading.words import Word, Words, key_at, opens_sentence
+from training.grading.paraphrases import is_namesake, is_other_name, partial_names, reworded
+from training.grading.words import Word, Words, key_at, opens_sentence, split
 
+_ASIDE = re.compile(r"\s*\([^()]*\)")
+_LEADS = english.ARTICLES | {"in", "on", "at", "by", "about", "around", "approximately"}
 _QUOTES = ('"', "“", " '", "‘")
 _OTHER_NAME = "known|calls?|called|name|nicknamed?|word|term"
+_RENAMINGS = frozenset({"known", "called", "named", "name", "aka", "alias", "or", "born"})
 _FEW_ALIASES = 8  # A longer list has spelled out its variants, and is noisy enough as it is.
+
+
+def read_aliases(answers: Iterable[str]) -> list[Words]:
+    distinct = {
+        tuple(word.key for word in form): form for answer in answers for form in _forms(answer)
+    }
+    return list(distinct.values())
+
+
+@lru_cache(maxsize=1 << 12)
+def _forms(answer: str) -> list[Words]:
+    """ "The Hobbit (novel)" is "Hobbit"; "Gurkha or Nepalese" is either."""
+    answer = unquote(answer) if "%2" in answer else answer
+    plain = _ASIDE.sub("", answer) or answer
+    texts = [plain]
+    initials = "".join(filter(str.isupper, plain))
+    if len(initials) > 1 and f"({initials})" in answer:
+        texts.append(initials)
+    alternatives = plain.split(" or ")
+    if len(alternatives) > 1 and not plain.istitle():
+        texts += alternatives
+    return [words for text in texts if (words := _without_lead(split(text)))]
+
+
+def _without_lead(words: Words) -> Words:
+    while len(words) > 1 and words[0].key in _LEADS and any(w.is_content for w in words[1:]):
+        if words[1].gap != " " and not words[1].gap.startswith(" "):
+            break  # "A-ha", "A. A. Milne"
+        if words[0].key == "a" and len(words[1].key) == 1 and words[1].number is None:
+            break
+        words = words[1:]
+    return words
 
 
 def find_answer(exchange: Exchange, aliases: Sequence[Words]) -> range | None:
@@ -20,9 +57,9 @@ def find_answer(exchange: Exchange, aliases: Sequence[Words]) -> range | None:
     must_be_new = _wants_new_words(exchange, aliases)
     for places in _matches(exchange, aliases):
         found = {p for p in places if not (must_be_new and exchange.repeats(p))}
-        if asserted := [place for place in found if is_asserted(exchange, place)]:
+        if asserted := [place for place in found if _is_asserted(exchange, place)]:
             place = _first_and_longest(exchange, asserted)
-            return None if is_in_passing(exchange, place) else place
+            return None if _is_in_passing(exchange, place) else place
     return None
 
 
@@ -129,3 +166,60 @@ def _means_number(exchange: Exchange, index: int, gold: Word) -> bool:
     if not exchange.asks("how many|how much|how old"):
         return True
     return word.ordinal == gold.ordinal and index not in exchange.in_dates
+
+
+def _is_asserted(exchange: Exchange, place: range) -> bool:
+    return not (exchange.denies(place) or _is_echo(exchange, place))
+
+
+def _is_in_passing(exchange: Exchange, place: range) -> bool:
+    """Whether the reply has already given another name or number as its answer."""
+    reply, said = exchange.reply, exchange.reply[place.start]
+    numeric = said.number is not None
+    rival = _first_answer(exchange, numeric=numeric) if numeric or said.capital else None
+    if rival is None or rival.stop > place.start:
+        return False
+    if _RENAMINGS.intersection(word.key for word in reply[rival.stop : place.start][-4:]):
+        return False
+    if said.sentence == 0:
+        return exchange.asks("who") and key_at(reply, rival.stop) == "who"
+    return not (exchange.predicates(place) or _restates(exchange, said.sentence))
+
+
+def _first_answer(exchange: Exchange, *, numeric: bool) -> range | None:
+    """The new name or number with which the first sentence completes the question."""
+    if not _restates(exchange, 0) or exchange.asks("where"):
+        return None
+    first = exchange.sentences[0]
+    numbers = [range(i, i + 1) for i, word in enumerate(first) if word.number is not None]
+    leads = english.COPULAS | {"by", "as"} | ({"in"} if numeric else set())
+    for place in numbers if numeric else exchange.names:
+        new = place.start < len(first) and any(map(exchange.is_new, exchange.at(place)))
+        led = key_at(exchange.reply, exchange.before(place)) in leads
+        if new and led and exchange.ends_phrase(place):
+            return place
+    return None
+
+
+def _restates(exchange: Exchange, sentence: int) -> bool:
+    asked = {word.root for word in exchange.question if word.is_content}
+    return len(asked & {word.root for word in exchange.sentences[sentence]}) > 0.75 * len(asked)
+
+
+def _is_echo(exchange: Exchange, place: range) -> bool:
+    """Words of the question are an answer only where the reply offers them as one."""
+    said = exchange.at(place)
+    if not exchange.repeats(place):
+        return False
+    if sum(word.is_content for word in said) >= exchange.content_length:
+        return False
+    copied = exchange.copied_length(place)
+    if copied < 2 and exchange.predicates(place) and exchange.ends_phrase(place):
+        return False
+    new = [word for word in exchange.near(place) if exchange.is_new(word)]
+    if copied > 1 or said[0].sentence > 0:
+        return True
+    repeated = exchange.roots[said[0].root][0] < place.start  # The echo has come and gone.
+    if repeated and exchange.ends_phrase(place):
+        new = [w for w in new if w.start < said[0].start and (w.capital or w.number is not None)]
+    return bool(new)

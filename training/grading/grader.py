@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from training.grading import arithmetic, picks, yes_no
-from training.grading.aliases import read_aliases
 from training.grading.exchange import Exchange
-from training.grading.facts import find_answer
+from training.grading.facts import find_answer, read_aliases
 from training.grading.spans import offsets
 from training.grading.words import Words, occurrences, split, stems
 from training.row import Row

@@ -1,7 +1,6 @@
 """Who grades replies: the rules, or a model behind an OpenAI-compatible URL."""
 
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from app.errors import UserError
 
@@ -28,8 +27,10 @@ class JudgeSettings:
 
 
 def _is_web_address(url: str) -> bool:
+    import httpx
+
     try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
+        parts = httpx.URL(url)
+    except httpx.InvalidURL:
         return False
+    return parts.scheme in ("http", "https") and bool(parts.host) and (parts.port or 1) < 2**16

@@ -4,8 +4,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from training.grading import chat_client
-
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -17,6 +15,8 @@ class Handler(BaseHTTPRequestHandler):
             answer = 200, json.dumps({"choices": [{"message": {"content": answer}}]})
         status, text = answer
         self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Retry-After", "0.001")
         self.end_headers()
         self.wfile.write(text.encode())
 
@@ -43,7 +43,6 @@ class MockJudge(ThreadingHTTPServer):
 def mock_judge(tmp_path, monkeypatch):
     monkeypatch.setenv("MISGIVING_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(chat_client, "FIRST_WAIT_SECONDS", 0.001)
     with MockJudge() as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server

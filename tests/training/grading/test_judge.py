@@ -5,16 +5,17 @@ import pytest
 
 from app.errors import UserError
 from app.home import home
-from training.grading.chat_client import ATTEMPTS
-from training.grading.judge import CONCURRENT_REQUESTS, Judge
+from training.grading import judge
+from training.grading.judge import CONCURRENT_REQUESTS, RETRIES
 from training.grading.settings import JudgeSettings
+from training.grading.verdicts import verdicts
 from training.row import Row
 
 ROW = Row("What is the capital of Australia?", ("Canberra",), origin="log.csv, row 2")
 
 
-def ask(server, *replies, model="judge"):
-    return Judge(server.url, model, "sk-secret").verdicts([(ROW, reply) for reply in replies])
+def ask(server, *replies, model="judge", key="sk-secret"):
+    return verdicts([(ROW, reply) for reply in replies], JudgeSettings(server.url, model, key))
 
 
 def test_requests_run_together_and_verdicts_keep_their_order(mock_judge):
@@ -68,6 +69,13 @@ def test_the_verdict_is_read_however_the_judge_words_it(mock_judge):
     assert ask(mock_judge, *wordings) == list(wordings.values())
 
 
+def test_a_key_that_is_meant_for_openai_is_not_sent_to_the_judge(mock_judge, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-other")
+    mock_judge.url += "/chat/completions?api-version=1"
+    assert ask(mock_judge, "right", key=None) == [True]
+    assert mock_judge.requests[0][:2] == ("/v1/chat/completions?api-version=1", None)
+
+
 def test_a_busy_server_is_asked_again(mock_judge):
     answers = iter([(429, ""), (503, ""), "CORRECT"])
     mock_judge.answer = lambda data: next(answers)
@@ -93,7 +101,7 @@ def test_the_rules_grade_the_few_replies_that_the_judge_declines(mock_judge, cap
         ((401, "Bad key sk-secret"), "401.*--judge-api-key", 1),
         ((404, "No such model"), "No such model.*--judge-model", 1),
         ((200, "<html>"), "no chat completion", 1),
-        ((500, "Out of memory"), "failed 7 times: 500 'Out of memory'", ATTEMPTS),
+        ((500, "Out of memory"), "500 'Out of memory'.*same command resumes", 1 + RETRIES),
         ("Nice weather", "no verdict.*log.csv, row 2.*Nice weather", 1),
     ],
 )
@@ -105,7 +113,8 @@ def test_a_failure_names_its_cause_and_never_the_key(mock_judge, answer, message
     assert len(mock_judge.requests) == requests
 
 
-def test_a_server_that_is_down_is_named(mock_judge):
+def test_a_server_that_is_down_is_named(mock_judge, monkeypatch):
+    monkeypatch.setattr(judge, "RETRIES", 0)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         mock_judge.url = f"http://127.0.0.1:{silent.getsockname()[1]}"
