@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 import misgiving
+from probes.card import Certificate
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers' OpenMP teams would spin against each other.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -12,9 +13,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Workers' OpenMP teams would spin agai
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A folder's tests stay on one worker, so that their costly fixtures are built once."""
+    """Tests that share a costly fixture stay on one worker, so that it is built once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        group = "world" if "world" in item.fixturenames else item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,3 +48,30 @@ def command(capsys, monkeypatch):
         return outcome
 
     return run
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    """A tiny model, and a probe that certifies 30% errors at any score and 10% at next to none."""
+    import serving
+
+    certificates = [
+        Certificate(error_rate=0.1, threshold=0.999, coverage=0.2, confidence=0.9),
+        Certificate(error_rate=0.3, threshold=0.001, coverage=0.9, confidence=0.9),
+    ]
+    folder = tmp_path_factory.mktemp("api")
+    return serving.tiny_with_probe(folder, certificates=certificates, error_types=["refuses"])
+
+
+@pytest.fixture(scope="session")
+def _shared(folders):
+    import serving
+
+    with serving.serve(*folders, served_model_name=["tiny", "alias"]) as server:
+        yield server
+
+
+@pytest.fixture
+def server(_shared):
+    _shared.script()
+    return _shared

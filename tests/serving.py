@@ -20,6 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app.api.application import create_app
 from app.api.server import bind, build_server
+from app.api.service import open_service
 from app.api.settings import ServerSettings
 from app.engine.settings import EngineSettings
 
@@ -38,7 +39,8 @@ def serve(model, probe=None, **options):
     of_engine = {f.name: options.pop(f.name) for f in fields(EngineSettings) if f.name in options}
     settings = ServerSettings(**{"port": 0, "probe": probe, "no_probe": probe is None} | options)
     with bind(settings) as listener:
-        app = create_app(EngineSettings(str(model), **{"dtype": "float32"} | of_engine), settings)
+        engine = EngineSettings(str(model), **{"dtype": "float32"} | of_engine)
+        app = create_app(open_service(engine, settings))
         listener.listen()
         server = Server(app, listener, settings.api_key)
         uvicorn = build_server(app, settings)
@@ -82,7 +84,7 @@ class Server:
         self.app, self.listener, self.port = app, listener, listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.service = app.state.service
-        self.engine = self.service.answerer.model.engine
+        self.engine = self.service.answerer.engine
         self.name = self.service.names[0]
         self.loop = asyncio.new_event_loop()
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}

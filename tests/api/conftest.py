@@ -4,8 +4,6 @@ import pytest
 import serving
 import tiny
 
-from probes.card import Certificate
-
 # Shaped like Qwen's: it thinks unless told not to, and writes tools and calls as JSON.
 AGENT = (
     "{% if tools %}<|im_start|>system\n{% for t in tools %}{{ t | tojson }}\n{% endfor %}"
@@ -23,35 +21,12 @@ STRICT = (
 
 
 @pytest.fixture(scope="session")
-def folders(tmp_path_factory):
-    """A tiny model, and a probe that certifies 30% errors at any score and 10% at next to none."""
-    certificates = [
-        Certificate(error_rate=0.1, threshold=0.999, coverage=0.2, confidence=0.9),
-        Certificate(error_rate=0.3, threshold=0.001, coverage=0.9, confidence=0.9),
-    ]
-    folder = tmp_path_factory.mktemp("api")
-    return serving.tiny_with_probe(folder, certificates=certificates, error_types=["refuses"])
-
-
-@pytest.fixture(scope="session")
-def _shared(folders):
-    with serving.serve(*folders, served_model_name=["tiny", "alias"]) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
 def _agent(tmp_path_factory):
     folders = serving.tiny_with_probe(
         tmp_path_factory.mktemp("agent"), AGENT, template_options={"enable_thinking": False}
     )
     with serving.serve(*folders) as server:
         yield server
-
-
-@pytest.fixture
-def server(_shared):
-    _shared.script()
-    return _shared
 
 
 @pytest.fixture

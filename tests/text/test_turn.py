@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.answering.wording import Wording
 from app.text.tool_calls import ToolCall, parse
 from app.text.turn import MARKERS, Grammar, content_start, split
 
@@ -53,11 +52,3 @@ def test_the_content_lies_where_it_says_and_holds_all_that_is_scored(text, gramm
 )
 def test_a_call_names_an_offered_tool_and_has_a_json_object_for_arguments(text, arguments):
     assert parse(text, {"f"}) == tuple(ToolCall("f", each) for each in arguments)
-
-
-@seeded
-@given(st.text(), st.floats(0, 0.999), st.sampled_from([Wording().note, "(?) [{probability}] {x}"]))
-def test_removing_a_note_leaves_the_reply_as_it_was(reply, probability, note):
-    wording = Wording(note=note, note_below=1)
-    assert wording.without_note(reply + wording.note_for(probability)) == reply
-    assert wording.note_for(probability)

@@ -46,8 +46,8 @@ def test_an_imported_regression_gives_scikit_learns_probabilities(
     detector = Detector(folder.load(tmp_path / "probe"))
     questions = pose(collector, [load(str(world.others), limit=5)], Asking())
     examples = gather(collector, questions, detector.taps, JudgeSettings())
-    for result in score(collector, detector, examples):
-        last = collector.trace(result.example.reply, [TAP]).rows(TAP)[result.span.tokens.stop]
+    for result in score(detector, examples):
+        last = result.example.reply.trace([TAP]).rows(TAP)[result.span.tokens.stop]
         expected = model.predict_proba(last[None])[0, right_class]
         assert result.verdict.probability == pytest.approx(expected, abs=1e-4)
 

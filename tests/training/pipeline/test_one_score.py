@@ -28,7 +28,7 @@ def test_the_served_score_is_the_one_that_training_computed(world, collector):
     detector = Detector(folder.load(world.probe))
     examples = examples_of(collector, load(str(world.others), limit=12), detector.taps)
     with serving.serve(world.model, world.probe) as server:
-        for result in score(collector, detector, examples):
+        for result in score(detector, examples):
             messages = [{"role": "user", "content": result.example.question.row.question}]
             choice = server.choice(messages=messages, max_tokens=64)
             reply = choice["message"]["content"]
@@ -44,12 +44,11 @@ def test_another_gold_answer_changes_no_span_and_no_feature(world, collector):
     recipe, source = detector.probe.skills["facts"].card.recipe, load(str(world.others), limit=30)
     changed = replace(source, rows=[replace(row, answers=("capital",)) for row in source.rows])
     first, second = (
-        score(collector, detector, examples_of(collector, each, detector.taps))
-        for each in (source, changed)
+        score(detector, examples_of(collector, each, detector.taps)) for each in (source, changed)
     )
     assert [r.example.correct for r in first] != [r.example.correct for r in second]
     for pair in zip(first, second, strict=True):
-        traces = [collector.trace(result.example.reply, detector.taps) for result in pair]
+        traces = [result.example.reply.trace(detector.taps) for result in pair]
         assert pair[0].verdict == pair[1].verdict
         np.testing.assert_array_equal(
             *(features(recipe, trace, r.span) for trace, r in zip(traces, pair, strict=True))
@@ -64,10 +63,7 @@ def test_in_training_a_rows_span_comes_from_a_head_that_never_saw_its_gold_answe
         replace(example, gold_span=(0, 3)) if own == 0 and example.gold_span else example
         for example, own in zip(examples, fold, strict=True)
     ]
-    found = [
-        fit_span_heads(collector, each, fold, taps).find(collector, each, fold)
-        for each in (examples, misled)
-    ]
+    found = [fit_span_heads(each, fold, taps).find(each, fold) for each in (examples, misled)]
     for example, own, one, other in zip(examples, fold, *found, strict=True):
         if own == 0:
             assert example.reply.content[one.start : one.end] in atlas.CITIES

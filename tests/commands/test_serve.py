@@ -1,4 +1,4 @@
-"""`serve` as a process with its signals, and `ask`."""
+"""`serve` as a process with its signals, and what it refuses to start with."""
 
 import json
 import os
@@ -15,7 +15,6 @@ from serving import QUESTION
 
 import misgiving
 from app.api import server as process
-from app.commands.display import display
 
 ROOT = Path(misgiving.__file__).parent
 
@@ -96,36 +95,3 @@ def test_serve_refuses_settings_that_would_not_do_what_they_say(run, folders, fl
     code, _, errors = run("serve", "--port", 0, "--model", folders[0], *flags)
     assert code == 2
     assert flags[-2] in errors
-
-
-def test_ask_prints_what_the_server_would_answer(run, folders, server):
-    model, probe = folders
-    flags = ["--model", model, "--probe", probe, "--dtype", "float32", "--max-tokens", 12]
-    code, output, _ = run("ask", QUESTION[0]["content"], "--json", *flags)
-    asked, served = json.loads(output), server.choice(max_tokens=12)
-    assert (code, asked["content"]) == (0, served["message"]["content"])
-    probability = asked["correctness"]["probability"]
-    assert probability == pytest.approx(served["correctness"]["probability"], abs=1e-4)
-
-    _, output, _ = run("ask", QUESTION[0]["content"], "--candidates", 3, *flags)
-    assert "likely to be right" in output
-    assert len(output.partition("Candidates:\n")[2].strip().split("\n")) == 3
-
-
-def test_the_span_is_highlighted_and_the_models_text_stays_text(monkeypatch, capsys):
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    answer = {"text": "Oslo", "start": 10, "end": 14}
-    display(
-        "[red]\x1b[2J Oslo.",
-        {"status": "scored", "probability": 0.93, "skill": "facts", "answer": answer},
-    )
-    assert capsys.readouterr().out == (
-        "[red] [2J \x1b[1;4;32mOslo\x1b[0m.\n\nOslo: 93% likely to be right (facts)\n"
-    )
-
-
-def test_a_probability_is_never_rounded_to_a_certainty(capsys):
-    display("Oslo.", {"status": "scored", "probability": 0.998, "skill": "facts", "answer": None})
-    assert "99% likely" in capsys.readouterr().out

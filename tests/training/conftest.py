@@ -6,7 +6,7 @@ import pytest
 
 import misgiving
 from app.engine.checkpoint import open_checkpoint
-from app.engine.local.engine import Engine
+from app.engine.local.engine import LocalEngine
 from app.engine.settings import EngineSettings
 from training.collecting.collector import collecting
 
@@ -53,14 +53,14 @@ def collector(world):
 @pytest.fixture
 def submitted(monkeypatch, new_home):
     """Every request that reaches an engine in this process, with nothing stored by other tests."""
-    seen, submit = [], Engine.submit
+    seen, submit = [], LocalEngine.submit
 
     def watched(engine, requests):
         requests = list(requests)
         seen.extend(request for request, _ in requests)
         return submit(engine, requests)
 
-    monkeypatch.setattr(Engine, "submit", watched)
+    monkeypatch.setattr(LocalEngine, "submit", watched)
     return seen
 
 

@@ -1,10 +1,7 @@
 from dataclasses import replace
-from random import Random
 
-from training.collecting.dressing import retrieved
 from training.collecting.questions import pose, vary
 from training.data.sources import load
-from training.row import Row
 from training.settings import Asking
 
 
@@ -12,9 +9,9 @@ def test_a_share_of_questions_is_varied_and_a_rerun_varies_them_alike(world, col
     questions = pose(collector, [load(str(world.questions))], Asking())
     varied = vary(collector, questions, "facts", 0.3, Asking())
     changed = [question for question in varied if question.varied]
-    prompts = [collector.prompts.tokenizer.decode(list(q.job.prompt)) for q in changed]
+    prompts = [collector.prompts.tokenizer.decode(list(q.order.prompt.tokens)) for q in changed]
     assert 0.2 < len(changed) / len(questions) < 0.4
-    assert {question.job.sampling.temperature for question in changed} == {0, 0.7, 1}
+    assert {question.order.sampling.temperature for question in changed} == {0, 0.7, 1}
     assert any(prompt.startswith("system") for prompt in prompts)
     assert any(prompt.count("assistant\n") > 1 for prompt in prompts)
     assert any("what is the capital" in prompt for prompt in prompts)
@@ -27,15 +24,5 @@ def test_logged_replies_and_the_production_prompt_stay_as_they_are(world, collec
     questions = pose(collector, [logged], asking)
     assert vary(collector, questions, "facts", 1, asking) == questions
     for question in vary(collector, pose(collector, [source], asking), "facts", 1, asking):
-        prompt = collector.prompts.tokenizer.decode(list(question.job.prompt))
+        prompt = collector.prompts.tokenizer.decode(list(question.order.prompt.tokens))
         assert prompt.startswith("system\nBe an atlas.")
-
-
-def test_retrieval_adds_distractors_and_at_times_loses_the_answer():
-    rows = [Row(f"Question {n}?", context=f"<passage {n}>") for n in range(30)]
-    prompts = [retrieved(rows[0], rows, Random(seed)) for seed in range(200)]
-    contexts = [prompt[0]["content"] for prompt in prompts]
-    assert 0.5 < sum("<passage 0>" in context for context in contexts) / 200 < 0.7
-    assert max(context.count("<passage") for context in contexts) == 5
-    assert {prompt[0]["role"] for prompt in prompts} == {"system", "user"}
-    assert all(prompt[-1]["content"].endswith("Question 0?") for prompt in prompts)

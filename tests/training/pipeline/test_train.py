@@ -12,8 +12,6 @@ import serving
 import tiny
 
 from probes import folder
-from training import splits
-from training.row import Row
 
 
 def stored_replies(home):
@@ -86,23 +84,6 @@ def test_test_rows_change_nothing_but_the_figures(world, command, tmp_path):
     assert weights(tmp_path / "one") == weights(tmp_path / "two")
     assert one.decodings == two.decodings
     assert one.metrics != two.metrics
-
-
-def test_rows_that_ask_the_same_stay_together():
-    asked = [
-        "Who wrote Emma?",
-        "who wrote  emma",
-        "WHO WROTE “EMMA”?",
-        "What is 1.5?",
-        "What is 15",
-    ]
-    groups = splits.groups([Row(question) for question in asked])
-    assert groups[0] == groups[1] == groups[2]
-    assert len(set(groups)) == 3
-
-
-def test_an_instruction_that_every_row_shares_does_not_make_them_duplicates():
-    assert len(set(splits.groups([Row("Good or bad?", context=f"{n}") for n in range(40)]))) == 40
 
 
 def test_logged_replies_are_read_and_not_generated(world, command, submitted, tmp_path):
@@ -184,3 +165,17 @@ def test_a_probe_for_another_model_is_refused(world, command, tmp_path):
     assert "was trained for atlas" in error
     assert "misgiving train --model" in error
     assert "Traceback" not in error
+
+
+def test_bare_questions_make_a_probe_of_consistency(world, command, tmp_path):
+    bare = [{"question": row["question"]} for row in atlas.rows(150)]
+    flags = ("--span-from", world.probe, "--resamples", 10, "--certify", 50, "--out", tmp_path)
+    trained = command(*world.train, "--data", atlas.write(tmp_path / "bare.jsonl", bare), *flags)
+    card = folder.load(tmp_path).skills["facts"].card
+    assert (card.target, card.decodings["greedy"].certificates) == ("consistency", ())
+    assert "not whether it is right" in trained.err
+    assert "consistency, not truth" in (tmp_path / "report.html").read_text()
+    judged = command(
+        "evaluate", *world.flags, "--probe", tmp_path, "--data", world.others, "--json"
+    )
+    assert json.loads(judged.out)["auc"] > 0.8

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from app.text.detokenizer import ReplyText, spell
+from app.text.detokenizer import Detokenizer, spell
 
 
 def sentencepiece():
@@ -39,7 +39,7 @@ stops = st.lists(st.lists(words, min_size=1, max_size=3).map("".join), max_size=
 
 
 def written(tokenizer, tokens, stops=(), after=()):
-    reply = ReplyText(tokenizer, stops, after)
+    reply = Detokenizer(tokenizer, stops, after)
     pieces = [reply.add(token) for token in tokens]
     return reply, "".join([*pieces, reply.finish()])
 

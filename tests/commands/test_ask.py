@@ -1,0 +1,18 @@
+import json
+
+import pytest
+from serving import QUESTION
+
+
+def test_ask_prints_what_the_server_would_answer(command, folders, server):
+    model, probe = folders
+    flags = ["--model", model, "--probe", probe, "--dtype", "float32", "--max-tokens", 12]
+    output = command("ask", QUESTION[0]["content"], "--json", *flags).out
+    asked, served = json.loads(output), server.choice(max_tokens=12)
+    assert asked["content"] == served["message"]["content"]
+    probability = asked["correctness"]["probability"]
+    assert probability == pytest.approx(served["correctness"]["probability"], abs=1e-4)
+
+    output = command("ask", QUESTION[0]["content"], "--candidates", 3, *flags).out
+    assert "likely to be right" in output
+    assert len(output.partition("Candidates:\n")[2].strip().split("\n")) == 3

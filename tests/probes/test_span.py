@@ -1,0 +1,46 @@
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from synthetic import trace_of, unmarked
+
+from probes.span import best_span
+from probes.words import whole_words
+
+
+@pytest.mark.parametrize(
+    ("marked", "expected"),
+    [
+        ("It was 20[15].", "2015"),
+        ("About 1,[000],000 people", "1,000,000"),
+        ("Pi is [3].14.", "3.14"),
+        ("It is -[40] degrees", "-40"),
+        ("By[ Dvo]řák.", "Dvořák"),
+        ("It is [Jay]-Z.", "Jay-Z"),
+        ("Eugene O'[Neill]'s play", "O'Neill"),
+        ('It is[ "Emma".]', "Emma"),
+        ("首都は[東京]です", "東京"),
+        ("Well[, ]then", None),
+    ],
+)
+def test_a_span_is_widened_to_whole_words_and_numbers(marked, expected):
+    text, start, end = unmarked(marked)
+    place = whole_words(text, start, end)
+    assert (place and text[slice(*place)]) == expected
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    st.text("ab1290é ,.-'\n(\")", min_size=1, max_size=30), st.integers(1, 4), st.integers(0, 99)
+)
+def test_whatever_the_tagger_says_a_span_cuts_no_word_or_number(text, width, seed):
+    trace = trace_of(text, width)
+    span = best_span(trace, np.random.default_rng(seed).normal(size=(len(trace), 3)))
+    if span is None:
+        assert not re.search(r"\w", text) or "\n" in text
+        return
+    assert text[span.start : span.end] == text[span.start : span.end].strip() != ""
+    for word in re.finditer(r"\w+(?:(?<=\d)[.,]\d\w*)*", text):
+        assert not any(word.start() < cut < word.end() for cut in (span.start, span.end))
