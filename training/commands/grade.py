@@ -26,21 +26,21 @@ def grade(
     from training.progress import say
 
     entries, rows = zip(*load_entries(file, columns), strict=True)
-    graded = verdicts(_replies(file.name, rows), judge)
+    graded = verdicts(_replies(file.name, rows, bool(judge.url)), judge)
     print_json_lines(
         entry | {"correct": correct} for entry, correct in zip(entries, graded, strict=True)
     )
     say(f"{sum(graded):,} of {len(graded):,} replies are correct.")
 
 
-def _replies(name: str, rows: tuple[Row, ...]) -> list[tuple[Row, str]]:
+def _replies(name: str, rows: tuple[Row, ...], judged: bool) -> list[tuple[Row, str]]:
     """Among replies, a blank cell is an empty one."""
     if all(row.response is None for row in rows):
         raise UserError(f"{name} has no replies. Name their column with --response-column.")
     for row in rows:
-        if not row.answers:
+        if not (row.answers or row.unanswerable or (judged and row.reference)):
             raise UserError(
                 f"{row.origin}: there is no right answer to grade against. "
-                "Fill it in, or name the column with --answer-column."
+                "Fill it in, or name its --answer-column. A reference text needs a judge."
             )
     return [(row, row.response or "") for row in rows]

@@ -12,6 +12,11 @@ _HOLDS = {
     "response": "existing replies",
     "correct": "verdicts on those replies",
     "messages": "conversations",
+    "answerable": "yes or no: whether a question has an answer",
+    "spans": "the replies' wrong stretches",
+    "reference": "texts that a judge grades against, unseen by the model",
+    "writer": "the other models that wrote the replies",
+    "group": "sources or subjects, which a split keeps together",
 }
 _COLUMNS = {
     **{

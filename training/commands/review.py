@@ -20,9 +20,12 @@ def review(
     """Export recorded exchanges to a spreadsheet, to mark them right or wrong for `train`."""
     from training.data.review import write_sheet
 
-    total, marked = write_sheet(record, out, unmarked=unmarked, limit=limit)
+    total, marked, with_claims = write_sheet(record, out, unmarked=unmarked, limit=limit)
+    claims = (
+        " and the numbers of the wrong claims (or none) in 'wrong claims'," if with_claims else ""
+    )
     print(
         f"Wrote {out}. Exchanges: {total:,}, of which marked by feedback: {marked:,}.\n"
-        "Put yes or no in its 'correct' column, save it, and pass it to "
+        f"Put yes or no in its 'correct' column,{claims} save it, and pass it to "
         f"`misgiving train --data {shlex.quote(str(out))}`."
     )

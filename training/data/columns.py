@@ -14,6 +14,11 @@ class Columns:
     response: str | None = None
     correct: str | None = None
     messages: str | None = None
+    answerable: str | None = None
+    spans: str | None = None
+    reference: str | None = None
+    writer: str | None = None
+    group: str | None = None
     separator: str | None = None  # Between several answers, or choices, in one cell.
     sheet: str | None = None
     encoding: str | None = None

@@ -15,7 +15,7 @@ from training.data.columns import Columns
 from training.data.delimited import read_delimited
 from training.data.entry import Entry, check_rows, check_size, warn
 from training.data.json_text import read_json
-from training.data.record import is_record_file, read_exchanges
+from training.data.record import is_record_file, read_exchanges, with_marks
 from training.data.review_sheet import is_review_sheet, restore_exchanges
 
 _GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
@@ -33,7 +33,7 @@ def read_file(path: Path, columns: Columns) -> list[Entry]:
         entries = list(restore_exchanges(path.name, entries))
     if not entries:
         raise UserError(f"{path.name} has no rows.")
-    return entries
+    return list(map(with_marks, entries))
 
 
 def read_record_file(path: Path) -> list[Entry]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from app.errors import UserError
+from training.data import marks
 from training.data.cells import is_verdict
 from training.data.columns import Columns
 from training.data.entry import Entry, check_columns, is_blank, quote, quote_all, warn
@@ -26,7 +27,16 @@ USUAL_NAMES = {
     ),
     "correct": "correct is_correct verdict",
     "messages": "messages conversation chat",
+    "answerable": "answerable is_answerable has_answer unanswerable is_impossible no_answer",
+    "reference": "reference_text",
+    "writer": "writer",
+    "group": "group",
+    "spans": "wrong_spans hallucinated_spans unsupported_spans spans",
+    "other_spans": "other_spans",
+    "sentences": "sentences",
+    "marks": "marks",
 }
+MARKING = ("spans", "other_spans", "sentences", "marks")
 _ALIAS = re.compile(r"(answer)?alias(e|\d+)?|(alt|alternate|alternative|other)answer\d*")
 _NUMBERED_ANSWER = re.compile(r"answer(\d+|[a-h])")
 _OPTION = re.compile(r"(option|choice)(\d+|[a-h])|[a-h]")
@@ -67,7 +77,7 @@ def match(names: list[str], columns: Columns) -> dict[str, list[str]]:
     flagged = {
         part: [wanted] if wanted in names else folded.get(fold(wanted), [])
         for part in USUAL_NAMES
-        if (wanted := getattr(columns, part)) is not None
+        if (wanted := getattr(columns, part, None)) is not None
     }
     taken = {name for found in flagged.values() for name in found}
     usual = {
@@ -98,12 +108,12 @@ def find_layout(name: str, entries: list[Entry], columns: Columns) -> Layout:
     check_columns(name, len(names))
     parts = match(names, columns)
     for part, found in parts.items():
-        if not found and (wanted := getattr(columns, part)) is not None:
+        if not found and (wanted := getattr(columns, part, None)) is not None:
             raise _no_such_column(name, names, part, wanted)
     if not parts["question"] and not parts["messages"]:
         raise no_question_column(name, names, columns)
 
-    flagged = {column for part in parts if getattr(columns, part) for column in parts[part]}
+    flagged = {column for part in parts if getattr(columns, part, None) for column in parts[part]}
 
     def like(pattern: re.Pattern[str]) -> list[str]:
         return sorted(
@@ -113,6 +123,12 @@ def find_layout(name: str, entries: list[Entry], columns: Columns) -> Layout:
     options = like(_OPTION)
     options = options if len(options) > 1 else []
     has_replies = bool(parts["response"] or parts["messages"])
+    for part, key in (("sentences", "correct"), ("marks", "verdict")):
+        parts[part] = [
+            c for c in parts[part] if any(marks.holds(e.values.get(c), key) for e in entries)
+        ]
+    if not columns.spans:  # A "span" is where a reply gives its answer.
+        parts["spans"] = [c for c in parts["spans"] if has_replies and c.strip().lower() != "span"]
     if not columns.answer:
         # Beside a reply, "label" is as likely a verdict as an answer.
         doubtful = {*options, *(n for n in names if has_replies and fold(n) == "label")}
@@ -128,7 +144,7 @@ def find_layout(name: str, entries: list[Entry], columns: Columns) -> Layout:
         options = options or numbered  # "Answer 1" to "Answer 4", beside "Correct answer".
     elif not columns.answer:
         aliases = numbered + aliases
-    _settle_rivals(name, entries, parts)
+    _settle_rivals(name, entries, parts, has_replies)
     return Layout(parts, aliases, options, like(_WRONG), names)
 
 
@@ -138,11 +154,21 @@ def _no_such_column(name: str, names: list[str], part: str, wanted: str) -> User
     )
 
 
-def _settle_rivals(name: str, entries: list[Entry], parts: dict[str, list[str]]) -> None:
+def _settle_rivals(
+    name: str, entries: list[Entry], parts: dict[str, list[str]], has_replies: bool
+) -> None:
     """Names may vary from row to row; but where one row fills two, only the better is read."""
     for part, found in parts.items():
         if len(found) < 2:
             continue
+        if (
+            part == "question"
+            and has_replies
+            and all(
+                str(e.values.get(found[0]) or "") in str(e.values.get(found[1])) for e in entries
+            )
+        ):
+            continue  # The second is the whole turn.
         filled = (
             tuple(column for column in found if not is_blank(entry.values.get(column)))
             for entry in entries

@@ -7,6 +7,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -28,9 +29,12 @@ def is_record_file(content: bytes) -> bool:
 
 
 def read_exchanges(name: str, content: bytes) -> list[Entry]:
-    """Each exchange that can be a row, with the last feedback on it as its `correct`."""
+    """Each exchange that can be a row, with the last feedback on it as its `correct`.
+
+    The last feedback on each of its claims is in `claim_verdicts`, where any has some.
+    """
     entries: list[Entry] = []
-    verdicts: dict[str, tuple[str, bool]] = {}
+    feedback: dict[str, dict[int | None, tuple[str, bool]]] = defaultdict(dict)  # By id and claim.
     ids = set()
     problems: dict[str, list[str]] = defaultdict(list)
     for number, line in enumerate(io.BytesIO(content), 1):
@@ -42,8 +46,10 @@ def read_exchanges(name: str, content: bytes) -> list[Entry]:
             if "format_version" in fields:
                 check_version(origin, fields.pop("format_version"), FORMAT_VERSION, "record")
             match fields:
-                case {"type": "feedback", "id": str(id_), "correct": bool(correct)}:
-                    verdicts[id_] = origin, correct
+                case {"type": "feedback", "id": str(id_), "correct": bool(correct)} if isinstance(
+                    claim := fields.get("claim"), int | None
+                ):
+                    feedback[id_][claim] = origin, correct
                 case {"type": "exchange", "id": str(id_)}:
                     ids.add(id_)
                     if reason := why_left_out(fields):
@@ -55,19 +61,58 @@ def read_exchanges(name: str, content: bytes) -> list[Entry]:
                 case _:
                     problems["skipped, as it is neither an exchange nor feedback."].append(origin)
 
-    strays = [origin for id_, (origin, _) in verdicts.items() if id_ not in ids]
-    problems["skipped, as it is feedback on an exchange that is not in the file."] = strays
+    problems["skipped, as it is feedback on an exchange that is not in the file."] = [
+        origin for id_, given in feedback.items() if id_ not in ids for origin, _ in given.values()
+    ]
+    for exchange in (entry.values for entry in entries):
+        given = dict(feedback.get(exchange["id"], {}))
+        _, exchange["correct"] = given.pop(None, ("", None))
+        if given:
+            places = range(len(claims_of(exchange)))
+            exchange["claim_verdicts"] = [given.pop(place, ("", None))[1] for place in places]
+            problems["skipped, as it is feedback on a claim that the reply does not have."] += [
+                origin for origin, _ in given.values()
+            ]
     for problem, origins in problems.items():
         warn_rows(origins, problem)
     if len(models := {str(entry.values.get("model")): None for entry in entries}) > 1:
         warn(f"{name} holds replies of several models: {quote_all(models)}.")
-    for entry in entries:
-        _, entry.values["correct"] = verdicts.get(entry.values["id"], ("", None))
     return entries
 
 
+def claims_of(exchange: dict[str, Any]) -> list[dict[str, Any]]:
+    match exchange.get("correctness"):
+        case {"claims": list(claims)} if all(isinstance(claim, dict) for claim in claims):
+            return claims
+    return []
+
+
+def with_marks(entry: Entry) -> Entry:
+    """Makes marks of the verdicts on claims.
+
+    A claim's offsets are into the content as it was sent. The response may also hold reasoning and
+    dropped claims, and lacks the server's markers, so each is found by its text, in order.
+    """
+    if not entry.recorded or not (verdicts := entry.values.get("claim_verdicts")):
+        return entry
+    response, marks = entry.values["response"], []
+    end = content = len(response) - len(response.rpartition("</think>")[2].lstrip())
+    for number, (claim, right) in enumerate(
+        zip(claims_of(entry.values), verdicts, strict=False), 1
+    ):
+        text, sent = str(claim.get("text")), claim.get("start")
+        start = max(end, content + sent) if isinstance(sent, int) else end
+        if not response.startswith(text, start) and (start := response.find(text, end)) < 0:
+            warn(f"{entry.origin}: claim {number} is not in the response, so it has no mark.")
+            continue
+        end = start + len(text)
+        if right is not None:
+            marks.append({"start": start, "end": end, "verdict": "right" if right else "wrong"})
+    return replace(entry, values=entry.values | {"marks": marks})
+
+
 def check_version(origin: str, found: Any, known: int, kind: str) -> None:
-    if str(found).strip() not in (str(known), f"{known}.0"):
+    if str(found).strip().removesuffix(".0") not in map(str, range(1, known + 1)):
         raise UserError(
             f"{origin}: this {kind} has format_version {quote(found)}, and this Misgiving reads "
             f"version {known}. If a newer Misgiving wrote it, upgrade."

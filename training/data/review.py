@@ -17,19 +17,26 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from app.errors import UserError
 from training.data.files import read_record_file
-from training.data.review_sheet import READABLE_COLUMNS, packed_column, sheet_cells
+from training.data.record import claims_of
+from training.data.review_sheet import READABLE_COLUMNS, sheet_cells
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _REWRITTEN = re.compile(r"0\d+|\d{12,}|\d+[/:-][\d/:-]+")  # 007 would show as 7, and 3/4 as a date.
-_WIDTHS = {"question": 50, "response": 70, "scored span": 20, "other messages": 40, "id": 42}
+_WIDTHS = {
+    "question": 50,
+    "response": 70,
+    "claims": 70,
+    "scored span": 20,
+    "other messages": 40,
+    "id": 42,
+}
 _NARROW = 17
-_MARK = READABLE_COLUMNS.index("correct")
 
 
 def write_sheet(
     record: Path, out: Path, *, unmarked: bool = False, limit: int | None = None
-) -> tuple[int, int]:
-    """Returns how many exchanges the sheet has, and how many of those are marked already."""
+) -> tuple[int, int, bool]:
+    """How many exchanges the sheet has, how many of those are marked, and whether it has claims."""
     render = {".xlsx": _workbook, ".csv": _csv}.get(out.suffix.lower())
     if render is None:
         raise UserError(f"--out must end in .xlsx or .csv, and {out.name} does not.")
@@ -37,18 +44,23 @@ def write_sheet(
         raise _taken(out)
     exchanges = [each.values for each in read_record_file(record)]
     if unmarked:
-        exchanges = [exchange for exchange in exchanges if exchange["correct"] is None]
+        exchanges = [exchange for exchange in exchanges if not _has_feedback(exchange)]
         if not exchanges:
             raise UserError(f"Every exchange in {record.name} has a verdict already.")
     if limit is not None and limit < len(exchanges):
         chosen = sorted(random.Random(0).sample(range(len(exchanges)), limit))
         exchanges = [exchanges[place] for place in chosen]
 
-    rows = [sheet_cells(exchange) for exchange in exchanges]
-    pieces = max(map(len, rows)) - len(READABLE_COLUMNS)
-    header = [*READABLE_COLUMNS, *map(packed_column, range(1, pieces + 1))]
-    _create(out, render(header, [row + [None] * (len(header) - len(row)) for row in rows]))
-    return len(rows), sum(row[_MARK] is not None for row in rows)
+    with_claims = any(map(claims_of, exchanges))
+    rows = [sheet_cells(exchange, with_claims) for exchange in exchanges]
+    header = list({column: None for row in rows for column in row})
+    _create(out, render(header, [[row.get(column) for column in header] for row in rows]))
+    return len(rows), sum(map(_has_feedback, exchanges)), with_claims
+
+
+def _has_feedback(exchange: dict[str, Any]) -> bool:
+    verdicts = [exchange["correct"], *exchange.get("claim_verdicts", ())]
+    return any(verdict is not None for verdict in verdicts)
 
 
 def _taken(out: Path) -> UserError:
@@ -91,7 +103,7 @@ def _workbook(header: list[str], rows: list[list[Any]]) -> bytes:
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(header))}{len(rows) + 1}"
     for number, column in enumerate(header, 1):
         sheet.column_dimensions[get_column_letter(number)].width = _WIDTHS.get(column, _NARROW)
-    marks = get_column_letter(_MARK + 1)
+    marks = get_column_letter(header.index("correct") + 1)
     offered = f"{marks}2:{marks}{len(rows) + 1}"
     sheet.data_validations.append(DataValidation("list", '"yes,no"', sqref=offered))
 
@@ -109,7 +121,11 @@ def _workbook(header: list[str], rows: list[list[Any]]) -> bytes:
     styles: list[dict[str, Any]] = [
         {"alignment": wrapped if column in READABLE_COLUMNS else clipped} for column in header
     ]
-    styles[_MARK]["fill"] = PatternFill("solid", fgColor="FFF2CC")
+    for column, style in zip(header, styles, strict=True):
+        if column in ("correct", "wrong claims"):
+            style["fill"] = PatternFill("solid", fgColor="FFF2CC")
+        if column == "wrong claims":
+            style["number_format"] = "@"  # Or "1,2" may become a number, and "1-2" a date.
     sheet.append([cell(column, font=Font("Calibri", 11, bold=True)) for column in header])
     for number, row in enumerate(rows, 2):
         sheet.row_dimensions[number].height = _height(header, row)
@@ -124,6 +140,6 @@ def _height(header: list[str], row: list[Any]) -> int:
     lines = max(
         sum(len(line) // (_WIDTHS[column] - 4) + 1 for line in (value or "").split("\n"))
         for column, value in zip(header, row, strict=True)
-        if column in ("question", "response")
+        if column in ("question", "response", "claims")
     )
     return min(15 * lines + 3, 409)  # Excel allows no more.

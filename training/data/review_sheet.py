@@ -10,21 +10,23 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import count, takewhile
+from itertools import count, takewhile, zip_longest
 from typing import Any
 
 from app.errors import UserError
 from training.data import entry as limits
-from training.data.entry import Entry, check_size, is_blank, warn_rows
+from training.data.entry import Entry, check_size, is_blank, quote, warn_rows
 from training.data.layout import fold
 from training.data.messages import last_question, normalised
-from training.data.record import check_version, why_left_out
+from training.data.record import check_version, claims_of, why_left_out
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # A sheet with no claims is of version 1, and lacks their two columns.
+CLAIM_COLUMNS = ("claims", "wrong claims")
 READABLE_COLUMNS = (
     "question",
     "response",
     "correct",
+    *CLAIM_COLUMNS,
     "probability",
     "scored span",
     "other messages",
@@ -43,25 +45,57 @@ def packed_column(number: int) -> str:
     return f"recorded {number}"
 
 
-def sheet_cells(exchange: dict[str, Any]) -> list[Any]:
-    """The values of `READABLE_COLUMNS`, then the packed exchange in as many cells as it needs."""
+def sheet_cells(exchange: dict[str, Any], with_claims: bool) -> dict[str, Any]:
+    """The readable cells by their columns, then the packed exchange in as many as it needs."""
     turns = normalised(exchange["messages"])
     asked = max(place for place, turn in enumerate(turns) if turn["role"] == "user")
     others = (f"[{t['role']}] {t['content']}" for place, t in enumerate(turns) if place != asked)
     score = exchange.get("correctness") or {}
     probability = score.get("probability")
-    return [
-        _shown(last_question(turns)),
-        _shown(exchange["response"]),
-        {True: "yes", False: "no", None: None}[exchange["correct"]],
-        None if probability is None else round(probability, 3),
-        _shown((score.get("answer") or {}).get("text")),
-        _shown("\n\n".join(others)),
-        _shown(exchange.get("finish_reason")),
-        _shown(exchange["id"]),
-        FORMAT_VERSION,
-        *_packed({key: value for key, value in exchange.items() if key != "correct"}),
-    ]
+    packed = _packed({key: value for key, value in exchange.items() if key != "correct"})
+    return {
+        "question": _shown(last_question(turns)),
+        "response": _shown(exchange["response"]),
+        "correct": {True: "yes", False: "no", None: None}[exchange["correct"]],
+        **({"claims": _shown(_numbered(exchange)), "wrong claims": None} if with_claims else {}),
+        "probability": None if probability is None else round(probability, 3),
+        "scored span": _shown((score.get("answer") or {}).get("text")),
+        "other messages": _shown("\n\n".join(others)),
+        "finish reason": _shown(exchange.get("finish_reason")),
+        "id": _shown(exchange["id"]),
+        "format_version": FORMAT_VERSION if with_claims else 1,
+        **{packed_column(number): piece for number, piece in enumerate(packed, 1)},
+    }
+
+
+def _numbered(exchange: dict[str, Any]) -> str:
+    """Feedback is shown here and not under `wrong claims`, which would call all others right."""
+    lines = []
+    verdicts = exchange.get("claim_verdicts", ())
+    for number, (claim, right) in enumerate(zip_longest(claims_of(exchange), verdicts), 1):
+        chance = claim.get("probability")
+        notes = [f"{chance:.0%}" if isinstance(chance, int | float) else "unscored"]
+        notes += [] if right is None else ["feedback: right" if right else "feedback: wrong"]
+        lines.append(f"{number}. [{', '.join(notes)}] {' '.join(str(claim.get('text')).split())}")
+    return "\n".join(lines)
+
+
+def _claim_verdicts(origin: str, cell: Any, claims: int) -> list[bool]:
+    """From the numbers of the wrong ones. "1.2" is refused: a sheet makes it of 1,20."""
+    said = str(cell).strip().lower().lstrip("'").removesuffix(".0").rstrip(".")
+    if said in ("none", "0", "all"):
+        return [said != "all"] * claims
+    wrong: set[int] = set()
+    for piece in re.findall(r"[^\s,;&#]+", re.sub(r"\band\b", " ", said)) or [said]:
+        found = re.fullmatch(r"(\d{1,4})(?:[-–](\d{1,4}))?", piece)
+        first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+        if not 1 <= first <= last <= claims:
+            raise UserError(
+                f"{origin}, column 'wrong claims': {quote(cell)} does not name some of the reply's "
+                f"{claims} claims. Put numbers with spaces between, as in 1 3, or none, or all."
+            )
+        wrong.update(range(first, last + 1))
+    return [number not in wrong for number in range(1, claims + 1)]
 
 
 def is_review_sheet(entries: list[Entry]) -> bool:
@@ -97,6 +131,9 @@ def restore_exchanges(name: str, entries: list[Entry]) -> Iterator[Entry]:
         texts = {"question": question, "response": exchange["response"]}
         if not all(_shows(cells[column], texts[column]) for column in texts if column in cells):
             edited.append(entry.origin)
+        if not is_blank(wrong := cells.get(fold("wrong claims"))) and str(version)[:1] != "1":
+            claims = len(claims_of(exchange))
+            exchange["claim_verdicts"] = _claim_verdicts(entry.origin, wrong, claims)
         yield Entry(entry.origin, exchange | added, recorded=True)
     warn_rows(notes, "skipped, as it holds no exchange.")
     warn_rows(

@@ -1,17 +1,18 @@
 """Entries to `Row`s, and back. An entry becomes a row, an error, or a warning that names it."""
 
+import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from string import ascii_uppercase
 from typing import Any, TypeVar
 
 from app.errors import UserError
-from training.data import cells, messages
+from training.data import cells, marks, messages
 from training.data.columns import Columns
 from training.data.entry import Entry, is_blank, quote, quote_all, warn, warn_rows
-from training.data.layout import Layout, find_layout
-from training.row import Row
+from training.data.layout import MARKING, Layout, find_layout
+from training.row import Mark, Row
 
 T = TypeVar("T")
 _SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"}
@@ -46,6 +47,11 @@ def to_json(row: Row) -> dict[str, Any]:
         "messages": list(row.messages) or None,
         "response": row.response,
         "correct": row.correct,
+        "unanswerable": row.unanswerable or None,
+        "marks": [asdict(mark) for mark in row.marks] or None,
+        "writer": row.writer,
+        "group": row.group,
+        "reference_text": row.reference,
     }
     present = {key: value for key, value in optional.items() if value is not None}
     return {"question": row.question, "answers": list(row.answers), **present}
@@ -77,7 +83,9 @@ def _row(entry: Entry, layout: Layout, columns: Columns) -> Row:
         question = messages.last_question(messages.normalised(list(turns)))
     else:
         turns, response = read(chat, messages.conversation) or ((), None)
-        question = messages.last_question(turns) if turns else read(asked, cells.text) or ""
+        question = (read(asked, cells.text) if asked != chat else None) or ""
+        if turns and not (question and question in messages.last_question(turns)):
+            question = messages.last_question(turns)
     if not question:
         raise UserError(f"{entry.origin}: there is no question. Fill it in or delete the row.")
 
@@ -88,22 +96,68 @@ def _row(entry: Entry, layout: Layout, columns: Columns) -> Row:
 
     correct = read(filled("correct"), cells.verdict)
     if (given := read(filled("response"), messages.reply)) is not None:
-        response = given if entry.typed else given.strip()
+        response = given if entry.typed or any(map(filled, MARKING)) else given.strip()
     elif response is None and (entry.typed or correct is not None):
         # An empty reply is a reply, where it can be told from a cell that nobody filled.
         present = [entry.values[c] for c in layout.parts["response"] if c in entry.values]
         response = "" if any(isinstance(cell, str) or not entry.typed for cell in present) else None
 
+    marked = _marks(entry, layout, response, columns.separator)
+    if entry.recorded and correct is None and any(mark.verdict == "wrong" for mark in marked):
+        correct = False
+
+    context = read(filled("context"), cells.passage) or None
+    prompts = [c for c in layout.parts["question"] if not is_blank(entry.values.get(c))]
+    turn = turns[-1]["content"] if turns else read(prompts[-1:], cells.verbatim) or ""
+    written = entry.values[filled("context")[0]] if context else None
+    if isinstance(written, str) and written.strip() in turn:
+        context = written.strip()
+    longer = len(prompts) > 1 and turn.strip() != question
+    if not turns and (context in turn if context else marked or longer):
+        turns = ({"role": "user", "content": turn},)
+
+    stated = read(filled("answerable"), cells.verdict)
+    negative = stated is not None and re.search("un|imp|no", filled("answerable")[0].lower())
+    unanswerable = stated is bool(negative)
     return Row(
         question=question,
-        answers=tuple(dict.fromkeys(answers)),
-        context=read(filled("context"), cells.passage) or None,
+        answers=() if unanswerable else tuple(dict.fromkeys(answers)),
+        unanswerable=unanswerable,
+        marks=marked,
+        writer=read(filled("writer"), cells.text),
+        group=read(filled("group"), cells.text),
+        reference=read(filled("reference"), cells.passage),
+        context=context,
         choices=choices,
         messages=turns,
         response=response,
         correct=correct,
         origin=entry.origin,
     )
+
+
+def _marks(
+    entry: Entry, layout: Layout, response: str | None, separator: str | None
+) -> tuple[Mark, ...]:
+    """From the broadest to the narrowest. `[]` under spans says that nothing is wrong."""
+
+    def stated(part: str) -> list[str]:
+        values = ((column, entry.values.get(column)) for column in layout.parts[part])
+        return [column for column, value in values if value == [] or not is_blank(value)]
+
+    if not response:
+        return ()
+    readers: dict[str, Callable[..., list[Mark]]] = {
+        "sentences": marks.sentences,
+        "other_spans": partial(marks.spans, verdict="unknown", separator=separator),
+        "spans": partial(marks.spans, verdict="wrong", separator=separator),
+        "marks": marks.given,
+    }
+    found = [Mark(0, len(response), "right")] if stated("spans") else []
+    for part, read in readers.items():
+        for column in stated(part):
+            found += _parse(entry, column, partial(read, response=response))
+    return tuple(found)
 
 
 def _parse(entry: Entry, column: str, parse: Callable[[Any], T]) -> T:
@@ -161,7 +215,10 @@ def _warn_of_doubts(
         f"a verdict with no response is ignored. --response-column names the replies.{unread}",
     )
     unlabelled = where(
-        lambda row: not row.answers and (row.correct is None or row.response is None)
+        lambda row: (
+            not (row.answers or row.unanswerable or row.marks or row.reference)
+            and (row.correct is None or row.response is None)
+        )
     )
     if entries[0].recorded:
         if unlabelled:

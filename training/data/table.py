@@ -92,7 +92,7 @@ def _distinct(name: str, header: list[str]) -> list[str]:
 
 def _by_number(top: list[Line], columns: Columns) -> bool:
     """Whether the flags give positions, as they do for a table with no header."""
-    given = [wanted for part in USUAL_NAMES if (wanted := getattr(columns, part))]
+    given = [wanted for part in USUAL_NAMES if (wanted := getattr(columns, part, None))]
     asked = columns.question or columns.messages
     return (
         bool(asked) and all(map(str.isdecimal, given)) and not set(given) <= {*_labels(top[0][1])}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from app.scoring.refusal import gives_no_answer
 from training.grading import arithmetic, picks, yes_no
 from training.grading.exchange import Exchange
 from training.grading.facts import find_answer, read_aliases
@@ -21,6 +22,8 @@ class _Verdict(NamedTuple):
 
 def is_correct(row: Row, response: str) -> bool:
     """Whether the reply gives one of the row's answers. `row.correct` plays no part."""
+    if row.unanswerable:
+        return gives_no_answer(Exchange(row.question, response).response.strip(), None, False)
     return bool(_literal(row, response)) or _grade(row, Exchange(row.question, response)).correct
 
 

@@ -19,7 +19,6 @@ from app.errors import UserError
 from app.home import home
 from training.grading.settings import JudgeSettings
 from training.progress import progress, say
-from training.row import Row
 
 CONCURRENT_REQUESTS = 8
 RETRIES = 6
@@ -35,7 +34,7 @@ _ADVICE = {401: "--judge-api-key", 403: "--judge-api-key", 404: "--judge-model a
 class Matter(NamedTuple):
     """One thing to ask. `read` makes a finding of the judge's words, or None if they hold none."""
 
-    row: Row
+    where: str  # For messages.
     template: str
     data: dict[str, Any]
     read: Callable[[str], Any]
@@ -86,8 +85,7 @@ class Judge:
                 words, said = await self._complete(client, matter.prompt)
                 finding = matter.read(words.rpartition("</think>")[2].partition("<think>")[0])
                 if finding is None:
-                    where = matter.row.origin or repr(matter.row.question[:60])
-                    undecided.append(f"For {where} it answered {said}.")
+                    undecided.append(f"For {matter.where} it answered {said}.")
                 else:
                     self._found[key] = finding
                     self._append(f"{key} {json.dumps(finding)}\n")

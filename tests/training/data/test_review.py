@@ -237,7 +237,7 @@ def test_a_reviewer_may_add_right_answers_rows_and_a_total(export, command):
         ((2, "recorded 1", "z:eJyr"), "row 2: the 'recorded' columns"),
         ((2, "recorded 2", None), "row 2: the 'recorded' columns"),
         ((1, "recorded 1", "notes"), "row 2: the 'recorded' columns"),
-        ((2, "format_version", 2), "row 2: this review sheet has format_version"),
+        ((2, "format_version", 3), "row 2: this review sheet has format_version"),
     ],
 )
 def test_a_damaged_or_newer_sheet_is_refused(export, command, change, message):
@@ -278,3 +278,67 @@ def test_a_mistaken_export_says_why_and_writes_nothing(command, content, out, me
     Path("record.jsonl").write_bytes(content)
     assert message in command("review", "record.jsonl", "--out", out).refusal
     assert not Path(out).exists()
+
+
+CLAIMS = ["It opened in 1931.", "It is free.", "It opened in 1931."]
+WHOLE = f"<think>{CLAIMS[1]}</think>\n{CLAIMS[0]} This was dropped. {CLAIMS[1]} {CLAIMS[2]}"
+STARTS = [WHOLE.index(CLAIMS[0]), WHOLE.rindex(CLAIMS[1]), WHOLE.rindex(CLAIMS[2])]
+
+
+def with_claims(id_):
+    claims = [
+        {"text": text, "start": start, "end": start + len(text), "probability": chance}
+        for text, start, chance in zip(CLAIMS, (0, 19, 31), (0.9, 0.07, 0.5), strict=True)
+    ]
+    return exchange(id_, response=WHOLE, correctness={"probability": 0.03, "claims": claims})
+
+
+def on_claim(id_, claim, correct):
+    return feedback(id_, correct) | {"claim": claim}
+
+
+def marks(*verdicts):
+    return [
+        {"start": start, "end": start + len(text), "verdict": verdict}
+        for text, start, verdict in zip(CLAIMS, STARTS, verdicts, strict=True)
+        if verdict
+    ]
+
+
+def test_feedback_on_a_claim_marks_it_in_the_model_s_whole_text(data):
+    entries = [*map(with_claims, "abc"), on_claim("a", 1, True), on_claim("a", 1, False)]
+    entries += [on_claim("a", 2, True), on_claim("b", 0, False), feedback("b", True)]
+    outcome = data("record.jsonl", [*entries, on_claim("c", 0, True), on_claim("c", 3, False)])
+    assert [(row["marks"], row.get("correct")) for row in outcome.rows] == [
+        (marks(None, "wrong", "right"), False),
+        (marks("wrong", None, None), True),
+        (marks("right", None, None), None),
+    ]
+    assert "line 10: skipped, as it is feedback on a claim that the reply" in outcome.err
+
+
+def test_a_sheet_shows_claims_and_keeps_the_feedback_on_them(export, command):
+    sheet = export([with_claims("a"), exchange("b"), on_claim("a", 1, False)])
+    header, first, _ = read_grid(sheet)
+    assert first[header.index("claims")].split("\n")[:2] == [
+        "1. [90%] It opened in 1931.",
+        "2. [7%, feedback: wrong] It is free.",
+    ]
+    assert command("data", sheet).rows == command("data", "record.jsonl").rows
+
+
+def test_a_reviewer_names_the_wrong_claims_by_number(export, command):
+    typed = [2, "1, 3", "#1 and 3", "2-3", "None", "all"]
+    sheet = export([with_claims(str(n)) for n in range(len(typed))])
+    edit(sheet, *((row, "wrong claims", cell) for row, cell in enumerate(typed, 2)))
+    wrong = [{2}, {1, 3}, {1, 3}, {2, 3}, set(), {1, 2, 3}]
+    assert [(row["marks"], row.get("correct")) for row in command("data", sheet).rows] == [
+        (marks(*("wrong" if n in each else "right" for n in (1, 2, 3))), False if each else None)
+        for each in wrong
+    ]
+
+
+@pytest.mark.parametrize("cell", [4, 1.2, "yes"])
+def test_a_cell_that_names_no_claim_is_refused(export, command, cell):
+    edit(sheet := export([with_claims("a")]), (2, "wrong claims", cell))
+    assert "row 2, column 'wrong claims'" in command("data", sheet).refusal
