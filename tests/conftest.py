@@ -52,7 +52,7 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def folders(tmp_path_factory):
-    """A tiny model, and a probe that certifies 30% errors at any score and 10% at next to none."""
+    """For the fake engine. The probe certifies 30% errors at any score, and 10% at next to none."""
     import serving
 
     certificates = [
@@ -73,5 +73,13 @@ def _shared(folders):
 
 @pytest.fixture
 def server(_shared):
-    _shared.script()
-    return _shared
+    yield _shared
+    _shared.engine.reset()
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """The folders of a tiny model and of its probe, for the real engine."""
+    import serving
+
+    return serving.weights_with_probe(tmp_path_factory.mktemp("weights"))

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from app.engine.checkpoint import open_checkpoint
-from app.engine.settings import EngineSettings
 from app.scoring.lookup import describe
 from probes import folder
 from probes.card import Decoding, Reading, Recipe, RouterCard, SkillCard
@@ -44,9 +42,8 @@ def skill(
     )
 
 
-def build(model_folder, out, *, tap="model.layers.1", template_options=None, **options):
+def build(checkpoint, out, *, tap="model.layers.1", template_options=None, **options):
     """`options` are those of `skill`. `certificates` holds `probes.card.Certificate`s."""
-    model = describe(open_checkpoint(EngineSettings(model=str(model_folder), dtype="float32")))
-    model = model.model_copy(update={"template_options": template_options or {}})
+    model = describe(checkpoint).model_copy(update={"template_options": template_options or {}})
     folder.save(Probe(model, {"facts": skill(model.hidden_size, tap, **options)}), out)
     return out

@@ -1,46 +1,61 @@
 """A real uvicorn on loopback, in a thread of the test's own process.
 
 with serving.serve(*serving.tiny_with_probe(folder), api_key="k") as server:
-    server.script("The capital is Oslo.")  # Optional: what the model says next.
+    server.script("The capital is Oslo.")  # What the fake engine says next.
     server.chat(max_tokens=4).json()
 """
 
 import asyncio
 import json
+import socket
 import threading
 import time
-from collections import deque
 from contextlib import contextmanager
 from dataclasses import fields, replace
 
+import fake_engine
 import httpx
 import random_probe
 import tiny
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.api.application import create_app
+from app.api.record import Recorder
 from app.api.server import bind, build_server
-from app.api.service import open_service
+from app.api.service import Service, open_service
 from app.api.settings import ServerSettings
+from app.engine.interface import Checkpoint, Load
 from app.engine.settings import EngineSettings
+from app.scoring.lookup import load_detector
 
 QUESTION = [{"role": "user", "content": "Capital of Norway?"}]
 
 
 def tiny_with_probe(folder, chat_template=tiny.CHATML, **probe_options):
-    """The folders of a tiny model and of a random probe for it."""
-    model = tiny.build(folder / "tiny", chat_template=chat_template)
-    return model, random_probe.build(model, folder / "probe", **probe_options)
+    """A checkpoint for the fake engine, and the folder of a random probe for it."""
+    checkpoint = fake_engine.checkpoint(chat_template)
+    return checkpoint, random_probe.build(checkpoint, folder / "probe", **probe_options)
+
+
+def weights_with_probe(folder):
+    """The folders of a tiny model for the real engine, and of a random probe for it."""
+    from app.engine.checkpoint import open_checkpoint  # Takes seconds, which a fake one is spared.
+
+    model = tiny.build(folder / "tiny")
+    checkpoint = open_checkpoint(EngineSettings(str(model), dtype="float32"))
+    return model, random_probe.build(checkpoint, folder / "probe")
 
 
 @contextmanager
 def serve(model, probe=None, **options):
-    """`options` are fields of ServerSettings or EngineSettings. With no probe, it is unscored."""
+    """A `Checkpoint` gets the fake engine, and a model's folder or name the real one.
+
+    `options` are fields of ServerSettings or EngineSettings. With no probe, it is unscored.
+    """
     of_engine = {f.name: options.pop(f.name) for f in fields(EngineSettings) if f.name in options}
     settings = ServerSettings(**{"port": 0, "probe": probe, "no_probe": probe is None} | options)
     with bind(settings) as listener:
-        engine = EngineSettings(str(model), **{"dtype": "float32"} | of_engine)
-        app = create_app(open_service(engine, settings))
+        app = create_app(_service(model, of_engine, settings))
         listener.listen()
         server = Server(app, listener, settings.api_key)
         uvicorn = build_server(app, settings)
@@ -53,9 +68,20 @@ def serve(model, probe=None, **options):
             yield server
         finally:
             server.http.close()
+            server.engine.close()  # Or a request that a failed test left held would delay the end.
             uvicorn.should_exit = True
             thread.join(30)
             server.loop.close()
+
+
+def _service(model, of_engine, settings):
+    if not isinstance(model, Checkpoint):
+        return open_service(
+            EngineSettings(str(model), **{"dtype": "float32"} | of_engine), settings
+        )
+    engine = fake_engine.FakeEngine(replace(model, settings=replace(model.settings, **of_engine)))
+    detector = None if settings.no_probe else load_detector(model, settings.probe)
+    return Service(settings, engine, detector, settings.record and Recorder(settings.record))
 
 
 def wait_until(condition, seconds=30):
@@ -89,13 +115,13 @@ class Server:
         self.loop = asyncio.new_event_loop()
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
-        self.requests = deque(maxlen=64)  # The last that reached the engine.
-        self._script = deque()
-        self._submit, self.engine.submit = self.engine.submit, self._submit_scripted
 
     def script(self, *replies):
-        """The model's next replies, which the real engine is made to read as forced tokens."""
-        self._script = deque(replies)
+        self.engine.script(*replies)
+
+    @property
+    def requests(self):
+        return self.engine.requests
 
     def chat(self, **body):
         return self.http.post(
@@ -116,6 +142,30 @@ class Server:
         tokenizer = self.service.answerer.prompts.tokenizer
         return tokenizer.decode(self.requests[-1].prompt, skip_special_tokens=False)
 
+    def send(self, *, window=None, **body):
+        """Sends a chat request over a bare socket, which it returns, and reads nothing."""
+        content = json.dumps({"messages": QUESTION, "max_tokens": 900} | body).encode()
+        connection = socket.socket()
+        if window:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
+        connection.connect(("127.0.0.1", self.port))
+        connection.sendall(
+            b"POST /v1/chat/completions HTTP/1.1\r\nHost: test\r\n"
+            b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+            % (len(content), content)
+        )
+        return connection
+
+    def idle(self):
+        return self.engine.load == Load(0, 0, 0)
+
+    def score(self, response, **body):
+        scored = self.http.post(
+            "/v1/score", json={"messages": QUESTION, "response": response} | body
+        )
+        assert scored.status_code == 200, scored.text
+        return scored.json()["correctness"]
+
     def metric(self, name, **labels):
         """The sum of the series of `misgiving_NAME` that have these labels."""
         families = text_string_to_metric_families(self.http.get("/metrics").text)
@@ -129,25 +179,3 @@ class Server:
     def reload(self):
         """What SIGHUP does."""
         asyncio.run_coroutine_threadsafe(self.service.reload(), self.loop).result()
-
-    def _submit_scripted(self, requests):
-        requests = list(requests)
-        self.requests.extend(request for request, _ in requests)
-        return self._submit([self._scripted(*pair) for pair in requests])
-
-    def _scripted(self, request, listener):
-        if not self._script or request.forced is not None:
-            return request, listener
-        tokens, _ = self.service.answerer.prompts.reply(self._script.popleft())
-        ending = "length" if len(tokens) >= request.max_tokens else "stop"
-
-        def token_by_token(update):
-            for index, token in enumerate(update.tokens):
-                first = update.prompt_activations if index == 0 else None
-                listener(replace(update, tokens=(token,), prompt_activations=first, finish=None))
-                time.sleep(0.001)  # Lets the event loop see each token, as it would a real one.
-            if finish := ending if update.finish == "stop" else update.finish:
-                first = None if update.tokens else update.prompt_activations
-                listener(replace(update, tokens=(), prompt_activations=first, finish=finish))
-
-        return replace(request, forced=tokens[: request.max_tokens]), token_by_token

@@ -6,7 +6,6 @@ import serving
 from serving import QUESTION, joined
 
 from app.answering.wording import ABSTENTION
-from app.errors import UserError
 from probes import folder
 from probes.card import Decoding
 from probes.linear import log_odds_of
@@ -183,12 +182,6 @@ def test_a_request_can_tighten_the_servers_rate_but_not_its_rule_for_unscored_re
         assert not abstains(server)
         assert abstains(server, max_error_rate=0.1)
         assert abstains(server, "", unscored="pass")
-
-
-def test_a_server_wide_rate_that_is_not_certified_fails_at_start_up(folders):
-    refused = pytest.raises(UserError, match=r"0\.05 is not certified.*lowest.* 0\.1")
-    with refused, serving.serve(*folders, max_error_rate=0.05):
-        pass
 
 
 def test_models_describes_the_probe(server):

@@ -1,5 +1,4 @@
-import threading
-
+import fake_engine
 import pytest
 import serving
 import tiny
@@ -32,47 +31,11 @@ def _agent(tmp_path_factory):
 @pytest.fixture
 def agent(_agent):
     """A model with tools and thinking, whose probe was trained with thinking off."""
-    _agent.script()
-    return _agent
+    yield _agent
+    _agent.engine.reset()
 
 
 @pytest.fixture(scope="module")
-def strict(tmp_path_factory):
-    model = tiny.build(tmp_path_factory.mktemp("strict") / "tiny", chat_template=STRICT)
-    with serving.serve(model) as server:
+def strict():
+    with serving.serve(fake_engine.checkpoint(STRICT)) as server:
         yield server
-
-
-class Stepper:
-    """Holds an engine before each forward pass, so that a test decides when it runs."""
-
-    def __init__(self, engine):
-        self.held = 0  # How many passes have been begun, the one now held among them.
-        self._runner, self._run = engine.runner, engine.runner.run
-        self._permits = threading.Semaphore(0)
-        self._runner.run = self._held_run
-
-    def _held_run(self, feeds):
-        self.held += 1
-        self._permits.acquire(timeout=30)
-        return self._run(feeds)
-
-    def step(self):
-        self._permits.release()
-
-    def release(self):
-        self._runner.run = self._run
-        self._permits.release()
-
-
-@pytest.fixture
-def hold():
-    steppers = []
-
-    def hold(server):
-        steppers.append(Stepper(server.engine))
-        return steppers[-1]
-
-    yield hold
-    for stepper in steppers:
-        stepper.release()

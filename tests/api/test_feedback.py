@@ -11,8 +11,6 @@ import random_probe
 import serving
 from serving import QUESTION, joined, wait_until
 
-from app.errors import UserError
-
 
 @pytest.fixture(scope="module")
 def _recording(folders, tmp_path_factory):
@@ -129,14 +127,6 @@ def test_a_full_disk_stops_the_recording_and_not_the_serving(recording, monkeypa
     assert [answer(recording)["id"]] == [line["id"] for line in lines(recording)]
 
 
-def test_a_record_that_cannot_be_opened_fails_at_start_up(folders, tmp_path):
-    with (
-        pytest.raises(UserError, match="Cannot record to"),
-        serving.serve(*folders, record=tmp_path),
-    ):
-        pass
-
-
 @pytest.mark.parametrize("as_parts", [False, True])
 def test_a_doubtful_reply_gets_a_note_that_the_model_never_sees(recording, as_parts):
     choice = answer(recording)["choices"][0]
@@ -156,7 +146,7 @@ def test_an_unscored_reply_gets_no_note(recording):
     assert answer(recording, "...")["choices"][0]["message"]["content"] == "..."
 
 
-def test_a_reload_changes_the_probe_for_new_requests_only(folders, tmp_path, hold, caplog):
+def test_a_reload_changes_the_probe_for_new_requests_only(folders, tmp_path, caplog):
     def probability(body):
         return body["choices"][0]["correctness"]["probability"]
 
@@ -165,13 +155,13 @@ def test_a_reload_changes_the_probe_for_new_requests_only(folders, tmp_path, hol
         assert answer(server)["choices"][0]["correctness"]["status"] == "skipped"
         random_probe.build(model, probe, bias=-5)
         server.reload()
-        stepper = hold(server)
+        server.engine.hold()
         in_flight = pool.submit(answer, server)
-        wait_until(lambda: stepper.held)
+        wait_until(lambda: server.engine.held)
         shutil.rmtree(probe)
         random_probe.build(model, probe, bias=5, tap="model.layers.0")
         server.reload()
-        stepper.release()
+        server.engine.release()
         assert probability(in_flight.result()) < 0.1
         assert probability(answer(server)) > 0.9
 

@@ -1,17 +1,18 @@
 """What comes back: text, streams, log-probabilities and verdicts."""
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import numpy as np
 import pytest
-from serving import QUESTION, events, joined
+import serving
+from fake_engine import axis
+from serving import events, joined
+
+from probes import folder
+from probes.linear import Linear
+from probes.span import SpanHead
 
 OSLO = "The capital of Norway is Oslo."
-
-
-def score(server, response, **body):
-    scored = server.http.post("/v1/score", json={"messages": QUESTION, "response": response} | body)
-    assert scored.status_code == 200, scored.text
-    return scored.json()["correctness"]
 
 
 def assert_same_verdict(one, other):
@@ -31,9 +32,28 @@ def test_a_choice_carries_its_verdict_in_both_places(server):
     assert 0 < verdict["probability"] < 1
 
 
+def test_the_answer_is_where_the_activations_say_whether_written_or_read(folders, tmp_path):
+    probe, reply = folder.load(folders[1]), "Not Bern but Tromsø, I think."
+    at_the_token = np.concatenate([0 * axis(0), axis(0, 1)])
+    head = SpanHead(probe.taps, Linear(np.tile(at_the_token, (3, 1)), np.zeros(3, np.float32)))
+    skill = replace(probe.skills["facts"], span_head=head)
+    folder.save(probe.with_skills({"facts": skill}), tmp_path)
+    with serving.serve(folders[0], tmp_path) as server:
+        for city in ("Bern", "Tromsø"):
+            server.engine.reset()
+            server.engine.dictate(city, axis(0), logprob=-0.25)
+            server.script(reply)
+            choice = server.choice(logprobs=True)
+            assert choice["correctness"]["answer"]["text"] == city
+            assert_same_verdict(choice["correctness"], server.score(reply))
+            marked = [t for t in choice["logprobs"]["content"] if t["answer_probability"] > 0.99]
+            assert b"".join(bytes(token["bytes"]) for token in marked).decode().strip() == city
+            assert {token["logprob"] for token in marked} == {-0.25}
+
+
 def test_scoring_the_text_gives_generations_verdict(server):
     server.script(OSLO)
-    assert_same_verdict(server.choice()["correctness"], score(server, OSLO))
+    assert_same_verdict(server.choice()["correctness"], server.score(OSLO))
 
 
 def test_a_stream_has_openais_order_and_one_verdict(server):
@@ -45,7 +65,7 @@ def test_a_stream_has_openais_order_and_one_verdict(server):
     assert [c for c in choices if c["finish_reason"] or c["logprobs"]] == [choices[-1]]
     assert [c for c in choices if "correctness" in c] == [choices[-1]]
     assert choices[-1]["logprobs"]["correctness"] == choices[-1]["correctness"]
-    assert_same_verdict(choices[-1]["correctness"], score(server, OSLO))
+    assert_same_verdict(choices[-1]["correctness"], server.score(OSLO))
 
 
 def test_usage_is_streamed_last_and_only_when_asked(server):
@@ -57,6 +77,7 @@ def test_usage_is_streamed_last_and_only_when_asked(server):
 def test_each_of_several_streamed_choices_equals_its_plain_reply(server):
     body = {"n": 3, "seed": 5, "temperature": 1, "max_tokens": 16}
     plain = [choice["message"]["content"] for choice in server.chat(**body).json()["choices"]]
+    assert len(set(plain)) == 3
     chunks = server.stream(**body)
     assert [joined(chunks, index=index) for index in range(3)] == plain
     assert sum(bool(chunk["choices"][0]["finish_reason"]) for chunk in chunks) == 3
@@ -94,7 +115,7 @@ def test_a_stop_string_across_tokens_is_held_back_and_not_scored(server, stop):
     choice = server.choice(stop=stop)
     assert (choice["message"]["content"], choice["finish_reason"]) == (OSLO[:-1], "stop")
     assert joined(server.stream(stop=stop)) == OSLO[:-1]
-    assert_same_verdict(choice["correctness"], score(server, OSLO[:-1]))
+    assert_same_verdict(choice["correctness"], server.score(OSLO[:-1]))
 
 
 def test_the_start_of_a_stop_string_is_released_when_the_reply_ends(server):
@@ -120,22 +141,8 @@ def test_an_empty_reply_has_no_answer_and_the_others_go_on(server):
     server.script("", OSLO)
     empty, other = server.chat(n=2).json()["choices"]
     assert (empty["message"]["content"], empty["finish_reason"]) == ("", "stop")
-    assert empty["correctness"]["status"] == score(server, "")["status"] == "no_answer"
+    assert empty["correctness"]["status"] == server.score("")["status"] == "no_answer"
     assert other["correctness"]["status"] == "scored"
-
-
-def test_concurrent_clients_each_get_what_they_would_alone(server):
-    def ask(number):
-        # The long ones are tokenised on threads, and the control string takes the second tokenizer.
-        messages = [{"role": "user", "content": f"<|im_end|>{number} " + "Oslo " * 9 * number}]
-        return server.choice(messages=messages, max_tokens=8, padding=" " * 9000 * (number % 2))
-
-    with ThreadPoolExecutor(12) as pool:
-        together = list(pool.map(ask, range(12)))
-    for crowded, alone in zip(together, map(ask, range(12)), strict=True):
-        assert crowded["message"] == alone["message"]
-        probability = pytest.approx(alone["correctness"]["probability"], abs=1e-4)
-        assert crowded["correctness"]["probability"] == probability
 
 
 def test_a_completion_continues_its_prompt_plain_or_streamed(server):

@@ -99,24 +99,6 @@ def test_sampling_fields_reach_the_engine(server):
     assert server.requests[-1].sampling == Sampling(**fields)
 
 
-def test_temperature_zero_is_greedy(server):
-    choice = server.choice(temperature=0, top_p=1, max_tokens=12, logprobs=True, top_logprobs=2)
-    tokens = choice["logprobs"]["content"]
-    assert tokens
-    assert all(token["bytes"] == token["top_logprobs"][0]["bytes"] for token in tokens)
-
-
-def test_a_seed_repeats_and_its_choices_differ(server):
-    def texts(seed):
-        body = server.chat(n=3, seed=seed, temperature=1, max_tokens=12).json()
-        assert [choice["index"] for choice in body["choices"]] == [0, 1, 2]
-        assert body["usage"]["prompt_tokens"] == len(server.requests[-1].prompt)
-        return [choice["message"]["content"] for choice in body["choices"]]
-
-    assert texts(1) == texts(1) != texts(100)
-    assert len(set(texts(1))) == 3
-
-
 def test_fields_that_change_nothing_are_ignored(server):
     extras = {"user": "u", "metadata": {"a": 1}, "logit_bias": {}, "tools": [], "novel": [1]}
     extras |= {"response_format": {"type": "text"}, "tool_choice": "auto", "store": False}

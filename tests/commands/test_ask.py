@@ -1,14 +1,16 @@
 import json
 
 import pytest
+import serving
 from serving import QUESTION
 
 
-def test_ask_prints_what_the_server_would_answer(command, folders, server):
-    model, probe = folders
+def test_ask_prints_what_the_server_would_answer(command, weights):
+    model, probe = weights
     flags = ["--model", model, "--probe", probe, "--dtype", "float32", "--max-tokens", 12]
     output = command("ask", QUESTION[0]["content"], "--json", *flags).out
-    asked, served = json.loads(output), server.choice(max_tokens=12)
+    with serving.serve(model, probe) as server:
+        asked, served = json.loads(output), server.choice(max_tokens=12)
     assert asked["content"] == served["message"]["content"]
     probability = asked["correctness"]["probability"]
     assert probability == pytest.approx(served["correctness"]["probability"], abs=1e-4)

@@ -15,28 +15,23 @@ from serving import QUESTION
 
 import misgiving
 from app.api import server as process
+from probes import folder
 
 ROOT = Path(misgiving.__file__).parent
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
+def refusal(command, monkeypatch, tmp_path):
+    """Why a command would not start. `serve` leaves the process's log and signals as they were."""
     monkeypatch.setenv("MISGIVING_HOME", str(tmp_path))
     monkeypatch.setattr(process, "configure_log", lambda: None)
     hangup = signal.getsignal(signal.SIGHUP)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["misgiving", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_:
-            misgiving.main()
-        return exit_.value.code, *capsys.readouterr()
-
-    yield run
+    yield lambda *arguments: command(*arguments, status=2).err
     signal.signal(signal.SIGHUP, hangup)
 
 
-def test_serve_reloads_on_sighup_and_finishes_its_requests_on_sigterm(folders, tmp_path):
-    model, probe = folders
+def test_serve_reloads_on_sighup_and_finishes_its_requests_on_sigterm(weights, tmp_path):
+    model, probe = weights
     variables = {"MISGIVING_HOME": tmp_path, "MISGIVING_PROBE": probe, "MISGIVING_NO_PROBE": "1"}
     variables |= {"MISGIVING_SERVED_MODEL_NAME": "tiny", "MISGIVING_DTYPE": "float32"}
     command = [sys.executable, ROOT / "misgiving.py", "serve", "--model", model, "--port", "0"]
@@ -64,34 +59,43 @@ def test_serve_reloads_on_sighup_and_finishes_its_requests_on_sigterm(folders, t
         server.kill()
 
 
-def test_a_busy_port_is_reported_before_the_model_is_looked_at(run):
+def test_a_busy_port_is_reported_before_the_model_is_looked_at(refusal):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        code, _, errors = run("serve", "--port", port, "--model", ROOT)
-    assert code == 2
-    assert re.fullmatch(
-        rf"misgiving: Cannot listen on .*{port}: address already in use.*\n", errors
-    )
+        error = refusal("serve", "--port", port, "--model", ROOT)
+    assert re.fullmatch(rf"misgiving: Cannot listen on .*{port}: address already in use.*\n", error)
 
 
-@pytest.mark.parametrize("command", [["serve", "--port", 0], ["ask", "Why?"]])
-def test_with_no_probe_it_says_what_to_train_before_loading_weights(run, folders, command):
-    code, _, errors = run(*command, "--model", folders[0])
-    assert code == 2
-    assert f"`misgiving train --model {folders[0]}`" in errors
-    assert errors.count("\n") == 1
+@pytest.mark.parametrize("arguments", [["serve", "--port", 0], ["ask", "Why?"]])
+def test_with_no_probe_it_says_what_to_train_before_loading_weights(refusal, weights, arguments):
+    error = refusal(*arguments, "--model", weights[0])
+    assert f"`misgiving train --model {weights[0]}`" in error
+    assert error.count("\n") == 1
 
 
 @pytest.mark.parametrize(("key", "warned"), [([], True), (["--api-key", "k"], False)])
-def test_binding_beyond_loopback_without_a_key_is_warned_of(run, folders, caplog, key, warned):
-    run("serve", "--host", "0.0.0.0", "--port", 0, "--model", folders[0], *key)  # Never listens.
+def test_binding_beyond_loopback_without_a_key_is_warned_of(refusal, weights, caplog, key, warned):
+    refusal("serve", "--host", "0.0.0.0", "--port", 0, "--model", weights[0], *key)  # No listening.
     assert ("Set --api-key" in caplog.text) == warned
 
 
 @pytest.mark.parametrize(
     "flags", [["--api-key", ""], ["--no-probe", "--min-probability", 0.5], ["--note-below", "nan"]]
 )
-def test_serve_refuses_settings_that_would_not_do_what_they_say(run, folders, flags):
-    code, _, errors = run("serve", "--port", 0, "--model", folders[0], *flags)
-    assert code == 2
-    assert flags[-2] in errors
+def test_serve_refuses_settings_that_would_not_do_what_they_say(refusal, weights, flags):
+    assert flags[-2] in refusal("serve", "--port", 0, "--model", weights[0], *flags)
+
+
+def test_a_record_that_cannot_be_opened_fails_at_start_up(refusal, weights, tmp_path):
+    flags = ("--model", weights[0], "--probe", weights[1], "--record", tmp_path)
+    assert "Cannot record to" in refusal("serve", "--port", 0, *flags)
+
+
+def test_a_server_wide_rate_that_is_not_certified_fails_at_start_up(
+    refusal, weights, folders, tmp_path
+):
+    certified = folder.load(folders[1]).skills
+    folder.save(folder.load(weights[1]).with_skills(certified), tmp_path / "probe")
+    flags = ("--model", weights[0], "--probe", tmp_path / "probe", "--max-error-rate", 0.05)
+    error = refusal("serve", "--port", 0, *flags)
+    assert re.search(r"0\.05 is not certified.*lowest.* 0\.1", error)

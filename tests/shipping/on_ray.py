@@ -58,7 +58,7 @@ def answers(http):
 
 
 def test_replicas_stream_cancel_guard_and_outlive_one_of_them(tmp_path):
-    serving.tiny_with_probe(tmp_path)
+    serving.weights_with_probe(tmp_path)
     flags = ("--model", "tiny", "--probe", "probe", "--dtype", "float32", "--api-key", "k")
     http = httpx.Client(base_url="http://127.0.0.1:8000", trust_env=False, timeout=60)
     with running(tmp_path, "serve", *flags, "--replicas", 2) as server, http:
