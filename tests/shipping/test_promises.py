@@ -1,0 +1,170 @@
+"""What a release offered is still offered, and what it stored still opens whole.
+
+Each release has a folder in released/, or in ../shared/released, which alone holds what came of
+public questions. `offered.json` lists its flags, fields and metrics. `expected.json` has commands,
+and what they must make of the other files, which that release wrote.
+"""
+
+import json
+import re
+import shutil
+import socket
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import serving
+import typer
+from fake_engine import FakeEngine
+
+import misgiving
+from probes import folder
+from training.collecting import workers
+
+PLACES = (Path(__file__).parents[3] / "shared/released", Path(__file__).with_name("released"))
+RELEASES = sorted({path.name for place in PLACES for path in place.glob("*") if path.is_dir()})
+NEVER_A_FLAG = {("review", "--record")}  # Listed because the help names `serve --record`.
+
+
+@pytest.fixture(params=RELEASES)
+def release(request, tmp_path, monkeypatch):
+    """A copy as the working folder, since opening a store may migrate it."""
+    for original in (place / request.param for place in PLACES):
+        for file in filter(Path.is_file, original.rglob("*")):
+            copy = tmp_path / file.relative_to(original)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MISGIVING_HOME", str(tmp_path / "home"))
+    return tmp_path
+
+
+@pytest.fixture
+def offered(release):
+    return json.loads((release / "offered.json").read_text())
+
+
+@pytest.fixture
+def expected(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def as_released(now, then):
+    """`now` without the fields that were added since `then`."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: as_released(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_released, now, then))
+    return now
+
+
+def alternatives(schema, document, seen=frozenset()):
+    """The schemas that a value may have, through references, unions, lists and maps."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    if (reference := schema.get("$ref")) and reference not in seen:
+        target = document["components"]["schemas"][reference.rpartition("/")[2]]
+        yield from alternatives(target, document, seen | {reference})
+    inner = [schema.get("items"), schema.get("additionalProperties")]
+    for listing in ("anyOf", "oneOf", "allOf", "prefixItems"):
+        inner += schema.get(listing, ())
+    for each in inner:
+        yield from alternatives(each, document, seen)
+
+
+def describes(document, entry):
+    """`entry` is "METHOD /route", then perhaps "request.a.b" or "response.a.b"."""
+    method, route, *field = entry.split()
+    operation = document["paths"].get(route, {}).get(method.lower())
+    if not (operation and field):
+        return bool(operation)
+    side, *names = field[0].split(".")
+    body = operation.get("requestBody", {}) if side == "request" else operation["responses"]["200"]
+    schemas = [content.get("schema") for content in body.get("content", {}).values()]
+    for name in names:
+        objects = (each for schema in schemas for each in alternatives(schema, document))
+        schemas = [
+            each["properties"][name] for each in objects if name in each.get("properties", ())
+        ]
+    return bool(schemas)
+
+
+def test_every_command_and_flag_is_still_offered(offered):
+    flags = {
+        (name, flag)
+        for name, command in typer.main.get_command(misgiving.cli).commands.items()
+        for parameter in command.get_params(typer.Context(command))
+        for flag in (*parameter.opts, *parameter.secondary_opts)
+    }
+    listed = {(name, flag) for name, own in offered["commands"].items() for flag in own}
+    assert listed - flags - NEVER_A_FLAG == set()
+
+
+def test_every_route_and_field_is_still_offered(offered, server):
+    document = server.http.get("/openapi.json").json()
+    assert [entry for entry in offered["http"] if not describes(document, entry)] == []
+
+
+def test_a_field_is_found_through_unions_and_recursion_and_only_in_its_place():
+    node, tree = ({"$ref": f"#/components/schemas/{name}"} for name in ("Node", "Tree"))
+    leaf = {"properties": {"text": {"type": "string"}}, "additionalProperties": False}
+    schemas = {
+        "Node": {
+            "allOf": [{"properties": {"parts": tree, "named": {"additionalProperties": node}}}]
+        },
+        "Tree": {"anyOf": [{"type": "null"}, {"items": tree}, {"oneOf": [leaf, node]}]},
+    }
+    operation = {"responses": {"200": {"content": {"application/json": {"schema": node}}}}}
+    document = {"paths": {"/a": {"get": operation}}, "components": {"schemas": schemas}}
+    there = ["response.parts.text", "response.named.parts.parts.text", ""]
+    absent = ["response.text", "response.named.text", "response.parts.text.text", "request.parts"]
+    assert [field for field in there + absent if describes(document, f"GET /a {field}")] == there
+    assert not describes(document, "POST /a")
+
+
+def test_every_metric_is_still_offered(offered, server):
+    types = re.findall(r"^# TYPE (.*)", server.http.get("/metrics").text, re.MULTILINE)
+    assert set(offered["metrics"]) - set(types) == set()
+
+
+def test_its_probe_gives_the_same_scores(release, expected):
+    with serving.serve(expected["model"], release / "probe", max_model_len=256) as server:
+        for case in expected["scores"]:
+            messages, then = [{"role": "user", "content": case["question"]}], case["correctness"]
+            now = as_released(server.score(case["response"], messages=messages), then)
+            assert now == then | {"probability": pytest.approx(then["probability"], abs=0.01)}
+
+
+def test_its_run_is_reused(release, expected, command, monkeypatch):
+    """The real checkpoint decides where replies are looked for. A fake engine rereads them."""
+    if not (stores := list(release.glob("home/runs/*/replies.sqlite"))):
+        pytest.skip("needs ../shared/released, since the run holds replies to public questions")
+    with closing(sqlite3.connect(stores[0])) as database:
+        stored = {
+            tuple(json.loads(row[0])) for row in database.execute("SELECT tokens FROM replies")
+        }
+    engines = []
+
+    def load_engine(checkpoint):
+        engines.append(FakeEngine(checkpoint))
+        return engines[-1]
+
+    monkeypatch.setattr(workers, "load_engine", load_engine)
+    command(*expected["train"], "--out", "again")
+    assert {request.forced for engine in engines for request in engine.requests} == stored
+    now, then = (folder.load(release / name).skills["facts"].card for name in ("again", "probe"))
+    assert (now.data, now.metrics["rows"]) == (then.data, then.metrics["rows"])
+
+
+def test_its_record_and_review_sheet_give_the_same_rows(expected, command):
+    for name, rows in expected["rows"].items():
+        now = [json.loads(line) for line in command("data", name).out.splitlines()]
+        assert as_released(now, rows) == rows, name
+
+
+def test_its_cached_verdicts_need_no_judge(expected, command, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("The judge was asked."))
+    now = json.loads(command(*expected["grade"]).out)
+    assert as_released(now, expected["graded"]) == expected["graded"]
