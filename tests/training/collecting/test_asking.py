@@ -1,5 +1,6 @@
 import pytest
 import torch
+from synthetic import trace_of
 from transformers import AutoModelForCausalLM
 
 from training.collecting.asking import PROPOSAL, _located, p_true
@@ -25,9 +26,8 @@ def test_p_true_is_the_models_own_log_odds_of_true_against_false(world, collecto
     assert scores["p(True)"] == [pytest.approx(sums[0] - sums[1], abs=1e-2)]
 
 
-def test_an_extracted_answer_is_found_in_its_reply_or_not_at_all(world, collector):
-    questions = pose(collector, [load(str(world.others), limit=1)], Asking())
-    trace = gather(collector, questions, (), JudgeSettings())[0].reply.trace()
+def test_an_extracted_answer_is_found_in_its_reply_or_not_at_all():
+    trace = trace_of("The capital is Oslo.")
     span = _located(' "CAPITAL".', trace)
     assert trace.text[span.start : span.end] == "capital"
     assert [_located(answer, trace) for answer in ("", "NO ANSWER", "Atlantis")] == [None] * 3

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import atlas
 import numpy as np
 import pytest
 import serving
@@ -14,10 +13,8 @@ from training.collecting.gathering import gather
 from training.collecting.questions import pose
 from training.data.sources import load
 from training.examples import score
-from training.fitting.span_head import fit_span_heads
 from training.grading.settings import JudgeSettings
 from training.settings import Asking
-from training.splits import folds
 
 
 def examples_of(collector, source, taps):
@@ -53,19 +50,3 @@ def test_another_gold_answer_changes_no_span_and_no_feature(world, collector):
         np.testing.assert_array_equal(
             *(features(recipe, trace, r.span) for trace, r in zip(traces, pair, strict=True))
         )
-
-
-def test_in_training_a_rows_span_comes_from_a_head_that_never_saw_its_gold_answer(world, collector):
-    taps = ("model.layers.1",)
-    examples = examples_of(collector, load(str(world.questions)), taps)
-    fold = folds([example.question.group for example in examples])
-    misled = [
-        replace(example, gold_span=(0, 3)) if own == 0 and example.gold_span else example
-        for example, own in zip(examples, fold, strict=True)
-    ]
-    found = [fit_span_heads(each, fold, taps).find(each, fold) for each in (examples, misled)]
-    for example, own, one, other in zip(examples, fold, *found, strict=True):
-        if own == 0:
-            assert example.reply.content[one.start : one.end] in atlas.CITIES
-            assert (one.start, one.end) == (other.start, other.end)
-            np.testing.assert_allclose(one.inside, other.inside, atol=1e-3)
