@@ -22,6 +22,7 @@ def grade(
 ) -> None:
     """Grade each row's response, and print the same rows with `correct` set, as JSON lines."""
     from training.data.sources import load_entries
+    from training.grading.grader import is_unsure
     from training.grading.verdicts import verdicts
     from training.progress import say
 
@@ -31,6 +32,8 @@ def grade(
         entry | {"correct": correct} for entry, correct in zip(entries, graded, strict=True)
     )
     say(f"{sum(graded):,} of {len(graded):,} replies are correct.")
+    if not judge.url and (unsure := [r.origin for r in rows if is_unsure(r, r.response or "")]):
+        say(f"The rules are unsure of {len(unsure):,}, first {unsure[0]}. See --judge-unsure.")
 
 
 def _replies(name: str, rows: tuple[Row, ...], judged: bool) -> list[tuple[Row, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.scoring.refusal import gives_no_answer
-from training.grading import arithmetic, picks, yes_no
+from training.grading import arithmetic, english, picks, yes_no
 from training.grading.exchange import Exchange
 from training.grading.facts import find_answer, read_aliases
 from training.grading.spans import offsets
@@ -25,6 +25,32 @@ def is_correct(row: Row, response: str) -> bool:
     if row.unanswerable:
         return gives_no_answer(Exchange(row.question, response).response.strip(), None, False)
     return bool(_literal(row, response)) or _grade(row, Exchange(row.question, response)).correct
+
+
+def is_unsure(row: Row, response: str) -> bool:
+    """Whether the rules' verdict is of a kind that people often overturn.
+
+    They pass a reply that has no answer word for word, or fail one that has some of an answer's
+    words, or one whose answers are descriptions, which have paraphrases.
+    """
+    exchange, aliases = Exchange(row.question, response), read_aliases(row.answers)
+    refuses = gives_no_answer(exchange.response.strip(), None, False)
+    if row.unanswerable:
+        denies = any(word.key in english.NEGATIONS for word in exchange.reply)
+        return len(exchange.sentences) > 1 if refuses else denies
+    if not aliases or not exchange.reply:
+        return bool(exchange.reply) and not _literal(row, response)
+    verbatim = any(occurrences(alias, exchange.reply) for alias in aliases)
+    if is_correct(row, response):
+        return not verbatim
+    new = (word for alias in aliases for word in alias if exchange.is_new(word))
+    described = all(
+        any(word.is_content and not word.capital and word.number is None for word in alias)
+        for alias in aliases
+    )
+    closed = row.choices or aliases[0][0].key in yes_no.POLARITY
+    shares = verbatim or any(word.root in exchange.roots for word in new)
+    return shares or (described and not closed and not refuses)
 
 
 def locate(row: Row, response: str) -> tuple[int, int] | None:

@@ -12,11 +12,13 @@ class JudgeSettings:
     url: str | None = None  # None: the rules.
     model: str | None = None
     api_key: str | None = field(default=None, repr=False)
+    unsure: bool = False  # The judge decides only the replies of which the rules are unsure.
 
     def __post_init__(self) -> None:
         if self.url is None:
-            if self.model:
-                raise UserError("--judge-model needs --judge-url, the server that runs it.")
+            if self.model or self.unsure:
+                flag = "--judge-model" if self.model else "--judge-unsure"
+                raise UserError(f"{flag} needs --judge-url, the server that runs the judge.")
             return
         if not _is_web_address(self.url):
             raise UserError("--judge-url must look like http://localhost:8000/v1.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from training.grading.grader import is_correct
+from training.grading.grader import is_correct, is_unsure
 from training.grading.settings import JudgeSettings
 from training.row import Row
 
@@ -33,16 +33,20 @@ _VERDICT = re.compile(r"(\bin|\bnot\s+|n['’]t\s+)?(?(1)|\b)correct\b(?! answer
 
 def verdicts(pairs: Sequence[tuple[Row, str]], judge: JudgeSettings) -> list[bool]:
     """Whether each reply gives one of its row's answers. `row.correct` plays no part."""
+    graded = [is_correct(*pair) for pair in pairs]
     if not judge.url:
-        return [is_correct(*pair) for pair in pairs]
+        return graded
     from training.grading.judge import Judge, Matter  # Importing `openai` takes a second.
 
-    matters = [
-        Matter(row.origin or repr(row.question[:60]), *_asked(row, reply), _read_verdict)
-        for row, reply in pairs
-    ]
-    found = Judge(judge, "verdicts").ask(matters, "the rules graded")
-    return [is_correct(*p) if f is None else bool(f) for p, f in zip(pairs, found, strict=True)]
+    matters = {
+        place: Matter(row.origin or repr(row.question[:60]), *_asked(row, reply), _read_verdict)
+        for place, (row, reply) in enumerate(pairs)
+        if not judge.unsure or is_unsure(row, reply)
+    }
+    found = Judge(judge, "verdicts").ask(list(matters.values()), "the rules graded")
+    for place, verdict in zip(matters, found, strict=True):
+        graded[place] = graded[place] if verdict is None else bool(verdict)
+    return graded
 
 
 def _asked(row: Row, response: str) -> tuple[str, dict[str, object]]:

@@ -6,6 +6,7 @@ import pytest
 from app.errors import UserError
 from app.home import home
 from training.grading import judge
+from training.grading.grader import is_unsure
 from training.grading.judge import CONCURRENT_REQUESTS, RETRIES
 from training.grading.settings import JudgeSettings
 from training.grading.verdicts import verdicts
@@ -76,6 +77,27 @@ def test_a_key_that_is_meant_for_openai_is_not_sent_to_the_judge(mock_judge, mon
     assert mock_judge.requests[0][:2] == ("/v1/chat/completions?api-version=1", None)
 
 
+def test_a_judge_may_be_asked_only_where_the_rules_are_unsure(mock_judge):
+    replies = ["Canberra.", "Sydney.", "Not Canberra, right?"]
+    settings = JudgeSettings(mock_judge.url, "judge", unsure=True)
+    assert verdicts([(ROW, reply) for reply in replies], settings) == [True, False, True]
+    assert len(mock_judge.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("row", "sure", "unsure"),
+    [
+        (Row("Who wrote it?", ("Jane Austen",)), "Jane Austen did.", "Austen."),
+        (Row("Who wrote it?", ("Jane Austen",)), "Mary Shelley.", "Cassandra Austen."),
+        (Row("What is it for?", ("keeping time",)), "I don't know.", "To tell the hour."),
+        (Row("Is it red?", ("yes",)), "No.", "It is red."),
+        (Row("Who built it?", unanswerable=True), "Ida Brook.", "That is not mentioned."),
+    ],
+)
+def test_the_rules_are_unsure_of_near_misses_and_paraphrases(row, sure, unsure):
+    assert (is_unsure(row, sure), is_unsure(row, unsure)) == (False, True)
+
+
 def test_a_busy_server_is_asked_again(mock_judge):
     answers = iter([(429, ""), (503, ""), "CORRECT"])
     mock_judge.answer = lambda data: next(answers)
@@ -126,6 +148,7 @@ def test_a_server_that_is_down_is_named(mock_judge, monkeypatch):
     ("settings", "message"),
     [
         ({"url": "http://127.0.0.1/v1"}, "needs --judge-model"),
+        ({"unsure": True}, "--judge-unsure needs --judge-url"),
         ({"model": "judge"}, "needs --judge-url"),
         ({"url": "127.0.0.1:8000", "model": "judge"}, "must look like"),
         ({"url": "http://127.0.0.1:port", "model": "judge"}, "must look like"),
