@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app.errors import UserError
 from training.commands.reading import with_columns
 from training.data.columns import Columns
 
@@ -37,9 +38,15 @@ def print_json_lines(entries: Iterable[dict[str, Any]]) -> None:
     """Writes UTF-8 whatever the locale, and stops quietly when the reader (`head`) has left."""
     try:
         for entry in entries:
-            line = json.dumps(entry, ensure_ascii=False) + "\n"
-            sys.stdout.buffer.write(line.encode(errors="backslashreplace"))
+            line = f"{json.dumps(entry, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+            while line:  # Unbuffered, a write to a disk that fills up takes only a part.
+                line = line[sys.stdout.buffer.write(line) :]
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise UserError(
+                f"Cannot write the output, which is incomplete: {error.strerror}. "
+                "Free some space or send it elsewhere, and run the command again."
+            ) from None

@@ -11,6 +11,7 @@ _HOLDS = {
     "choices": "choices",
     "response": "existing replies",
     "correct": "verdicts on those replies",
+    "wrong": "verdicts in which yes means wrong",
     "messages": "conversations",
     "answerable": "yes or no: whether a question has an answer",
     "spans": "the replies' wrong stretches",
@@ -37,6 +38,7 @@ _JUDGE = {
     ),
     "model": Flag("The judge's name on that server.", "judge-model", "NAME"),
     "api_key": Flag("That server's key, or set MISGIVING_JUDGE_API_KEY.", "judge-api-key", "KEY"),
+    "unsure": Flag("Ask the judge only where the rules are unsure.", "judge-unsure"),
 }
 
 with_judge = option_group("judge", JudgeSettings, _JUDGE, "Grading", environment=True)

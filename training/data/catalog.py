@@ -9,9 +9,6 @@ from training.data import cells
 from training.data.rows import neutral_order
 from training.row import Row
 
-SHORT_REPLY_TOKENS = 64
-WORKED_REPLY_TOKENS = 256
-
 _PRONOUNS = {"he", "she", "him", "her", "his", "hers", "himself", "herself"}
 _OCCUPATION = re.compile(  # Winobias draws both people in a sentence from these forty.
     r"\b(accountant|analyst|assistant|attendant|auditor|baker|carpenter|cashier|CEO|chief|cleaner"
@@ -31,7 +28,6 @@ class DataSet:
     convert: Callable[..., Row | None]  # Takes the columns in order. None: the record has no label.
     skill: str
     credit: str
-    max_tokens: int = SHORT_REPLY_TOKENS
 
 
 def _open_question(question: str, answer: Any, context: str | None = None) -> Row | None:
@@ -179,7 +175,6 @@ DATA_SETS = {
         _gsm8k,
         "math",
         "GSM8K, Cobbe et al. 2021 (MIT)",
-        WORKED_REPLY_TOKENS,
     ),
 }
 _OTHER_NAMES = {"nq": "nq_open", "naturalquestions": "nq_open", "nli": "mnli", "multinli": "mnli"}

@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 import warnings
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -21,16 +22,24 @@ _FLAT_LIST = re.compile(
     re.DOTALL,
 )
 _STRUCTURE = re.compile(r"""\[[\s\[]*['"{]|\{\s*['"]""")
+_QUOTED_LIST = re.compile(r"""[\[(]\s*['"“‘]""")
+# What NumPy prints and Python cannot read: no commas between items, and array([...], dtype=object).
+_NUMPY = re.compile(rf"""({_QUOTED}|[]}}])(\s+(?=['"{{[]))?|\barray(?=\()|,\s+dtype=[^)]+""")
+_ASSERTION = re.compile(r"(?:i?contains|equals|starts-with): *(.+)|i?contains-any: *(.+)")
+_TEXT_KEYS = ("value", "text", "content", "page_content", "sentences", "answer", "aliases")
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")  # Not "1.000", which may be a thousand.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # How exports keep Excel from making 7 of 007.
 _FINAL_NUMBER = re.compile(r"####\s*(-?\$?[\d,]*\.?\d+(?:/\d+)?)\s*\Z")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 # With the words in which Excel saves TRUE and FALSE in other languages.
-_RIGHT = "true t yes y 1 correct right pass ok good ✓ ✔ ☑ ✅ 👍 wahr vrai verdadero vero waar"
-_WRONG = "false f no n 0 incorrect wrong fail bad x × ✗ ✘ ✖ ❌ 👎 falsch faux falso onwaar"
+_YES = "true t yes y 1 ✓ ✔ ☑ ✅ wahr vrai verdadero vero waar"
+_NO = "false f no n 0 falsch faux falso onwaar"
+_CROSSES = "x × ✗ ✘ ✖ ❌"
+_RIGHT = "correct right pass ok good 👍 factual faithful supported"
+_WRONG = "incorrect wrong fail bad 👎 hallucinated hallucination unsupported"
 _VERDICTS = {
-    **dict.fromkeys(_RIGHT.split(), True),
-    **dict.fromkeys(_WRONG.split(), False),
+    **dict.fromkeys(f"{_YES} {_RIGHT}".split(), True),
+    **dict.fromkeys(f"{_NO} {_CROSSES} {_WRONG}".split(), False),
     **dict.fromkeys(["?", "skip", "unsure", "n/a"]),
 }
 
@@ -62,12 +71,15 @@ def text(value: Any) -> str:
 
 def structure(value: Any) -> Any:
     """The list or object that a cell spells in JSON or Python notation; else the cell itself."""
-    if not isinstance(value, str) or not _STRUCTURE.match(source := verbatim(value).strip()):
+    source = verbatim(value).replace("\0", "").strip() if isinstance(value, str) else ""
+    if _STRUCTURE.match(source):
+        with suppress(ValueError, RecursionError):
+            return json.loads(source, strict=False)
+    if _QUOTED_LIST.match(source) and _FLAT_LIST.fullmatch(source):
+        return [_unquote(token) for token in _ITEM.findall(source[1:-1])]
+    if not _STRUCTURE.match(source):
         return value
-    try:
-        return json.loads(source, strict=False)
-    except (ValueError, RecursionError):
-        return _literal(source, otherwise=value)
+    return _literal(_NUMPY.sub(lambda m: (m[1] or "") + "," * bool(m[2]), source), value)
 
 
 def items(value: Any, separator: str | None = None) -> list[str]:
@@ -92,21 +104,61 @@ def passage(value: Any) -> str:
     """One passage, or several (as retrieval gives them) with a blank line between each two."""
     value = structure(value)
     if isinstance(value, dict):
-        keys = ("title", "text", "content", "page_content", "sentences")
-        value = [value[key] for key in keys if key in value] or list(value.values())
+        if not (texts := own_text(value)):
+            return "\n".join(f"{key}: {passage(each)}" for key, each in value.items())
+        value = [value.get("title"), *texts]
     if isinstance(value, list | tuple):
         return "\n\n".join(filter(None, map(passage, value)))
     return text(value)
+
+
+def own_text(value: dict[Any, Any]) -> list[Any]:
+    """The fields of an object that are its text, as against its ids, scores and offsets."""
+    fields = {str(key).lower(): each for key, each in value.items()}
+    exact = [fields[key] for key in _TEXT_KEYS if key in fields]
+    return exact or [each for key, each in fields.items() if key.endswith(("text", "content"))]
+
+
+def choices(value: Any, separator: str | None) -> list[str]:
+    """As `items`, but a blank one keeps its place, by which a letter picks those after it."""
+    listed = structure(value)
+    if isinstance(listed, dict):
+        listed = texts[0] if (texts := own_text(listed)) else _listed(listed)
+    if not isinstance(listed, list | tuple):
+        return items(listed, separator)
+    return [item for each in listed for item in items([each]) or [""]]
+
+
+def labels(value: Any) -> list[str]:
+    """The letters or numbers that choices carry, as in ARC's {text, label}."""
+    match structure(value):
+        case {"label": list(found)}:
+            return items(found)
+        case [{"label": _}, *_] as choices:
+            return items([each.get("label") for each in choices if isinstance(each, dict)])
+    return []
+
+
+def expected(answer: str) -> list[str] | None:
+    """The answers in a test tool's assertion, such as "contains: Lima". None: it is not one."""
+    found = _ASSERTION.fullmatch(answer)
+    return found and ([found[1]] if found[1] else items(found[2], ","))
 
 
 def is_verdict(value: Any) -> bool:
     return is_blank(value) or _verdict_word(value) in _VERDICTS
 
 
-def verdict(value: Any) -> bool | None:
+def verdict(value: Any, *, inverted: bool = False) -> bool | None:
+    """`inverted`: the column asks whether a reply is wrong. "Wrong" and "pass" keep their sense."""
     if not is_verdict(value):
         raise CellError(f"{quote(value)} is not a verdict. Use true or false, yes or no, 1 or 0")
-    return _VERDICTS.get(_verdict_word(value))
+    word = _verdict_word(value)
+    if inverted and word in _CROSSES.split():
+        raise CellError(f"{quote(value)} could mean yes or no here. Write one of those")
+    return (
+        word in _NO.split() if inverted and word in f"{_YES} {_NO}".split() else _VERDICTS.get(word)
+    )
 
 
 def _verdict_word(value: Any) -> str:
@@ -155,10 +207,9 @@ def _literal(source: str, otherwise: str) -> Any:
 
 
 def _listed(value: dict[Any, Any]) -> list[Any]:
-    """TriviaQA's {value, aliases}, SQuAD's and ARC's {text}, or choices by their letters."""
-    fields = {str(key).lower(): each for key, each in value.items()}
-    if known := [fields[key] for key in ("value", "text", "answer", "aliases") if key in fields]:
-        return known
-    if all(len(key) == 1 for key in fields):
-        return [fields[key] for key in sorted(fields)]
-    raise CellError(f"expected text or a list, found {quote(value)}")
+    """An object's own text, or choices by their letters."""
+    if texts := own_text(value):
+        return texts
+    if all(len(str(key)) == 1 for key in value):
+        return [value[key] for key in sorted(value, key=lambda key: str(key).lower())]
+    raise CellError(f"expected text or a list, found {quote(value)}. A flag can name one field")

@@ -13,6 +13,7 @@ class Columns:
     choices: str | None = None
     response: str | None = None
     correct: str | None = None
+    wrong: str | None = None  # Verdicts in which yes means wrong.
     messages: str | None = None
     answerable: str | None = None
     spans: str | None = None

@@ -44,7 +44,8 @@ def _fit(sample: str, separator: str, columns: Columns) -> tuple[int, bool, floa
         return 0, False, 0.0
     score, index = table.find_header(top, columns)
     if not score:
-        if separator == "," and all(cells[-1].endswith("?") for _, cells in top):
+        spaced = not all(re.search(r",[^\s\d]", line) for line in sample.split("\n")[: len(top)])
+        if separator == "," and spaced and all(cells[-1].endswith("?") for _, cells in top):
             return 0, False, 0.0  # Bare questions, some with a comma.
         index = table.count_titles([cells for _, cells in top])
     widths = [table.width(cells) for _, cells in top[index:]]

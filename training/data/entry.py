@@ -23,6 +23,7 @@ class Entry:
     values: dict[str, Any]  # Only what JSON can hold.
     typed: bool = True  # False in a table of cells, where "" and a missing value look the same.
     recorded: bool = False  # By the server, so `messages` and `response` are taken as they are.
+    written: dict[str, Any] | None = None  # As in the file, where `values` has objects opened.
 
 
 def check_size(name: str, size: int) -> None:
@@ -53,6 +54,11 @@ def is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
     return value is None or value != value or value == []  # NaN is how pandas writes a gap.
+
+
+def is_letter(value: Any) -> bool:
+    """As picks one of a question's choices."""
+    return str(value).strip().upper() in [*"ABCDEFGHIJ"]
 
 
 def warn(message: str) -> None:

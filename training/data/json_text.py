@@ -9,7 +9,7 @@ from typing import Any
 from app.errors import UserError
 from training.data.columns import Columns
 from training.data.entry import Entry, check_rows, quote, quote_all, warn
-from training.data.layout import header_score, match
+from training.data.headers import header, header_score, match
 from training.data.table import filled_lines, table_entries
 
 _BETWEEN_VALUES = re.compile(r"(?:[\s,]+|(?://|#).*)*+")
@@ -87,30 +87,18 @@ def _rows(name: str, document: dict[str, Any], columns: Columns) -> list[Any] | 
     }
     if len(tables) > 1:
         raise UserError(f"{name} has several lists of rows ({quote_all(tables)}). Keep one a file.")
-    if tables:
+    if tables and "context" not in match(list(document), columns):
         return list(*tables.values())
-    if header_score(list(document), columns):
-        return _transposed(name, document, match(list(document), columns)["question"])
     values = list(document.values())
-    if all(isinstance(value, dict) for value in values):  # Rows by their ids.
-        return values
-    return next(filter(_has_objects, values), None)
-
-
-def _transposed(name: str, document: dict[str, Any], asked: list[str]) -> list[Any] | None:
-    """Rows from one list, or one object by index, a column."""
-    questions = document[asked[0]] if asked else None
-    if not isinstance(questions, list | dict) or _has_objects(questions):
+    if not all(isinstance(value, dict) for value in values):
+        is_row = tables or header_score(list(document), columns)
+        return None if is_row else next(filter(_has_objects, values), None)
+    if not header_score(list(document), columns):
+        return values  # Rows by their ids.
+    indexes = dict.fromkeys(index for cells in values for index in cells)  # A column each.
+    if any(header(index).part for index in indexes):
         return None
-    lists: dict[str, Any] = {
-        key: cells for key, cells in document.items() if isinstance(cells, type(questions))
-    }
-    if isinstance(questions, dict):
-        indexes = dict.fromkeys(index for cells in lists.values() for index in cells)
-        return [{key: cells.get(index) for key, cells in lists.items()} for index in indexes]
-    if len(set(map(len, lists.values()))) > 1:
-        raise UserError(f"{name}: the lists {quote_all(lists)} differ in length.")
-    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    return [{key: cells.get(index) for key, cells in document.items()} for index in indexes]
 
 
 def _has_objects(value: Any) -> bool:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from training.data.cells import CellError, structure, text, verbatim
+from training.data.cells import CellError, own_text, structure, text, verbatim
 from training.data.entry import quote
 
 Message = dict[str, Any]
@@ -65,6 +65,10 @@ def reply(value: Any) -> str:
             return reply(inner)
         case {"content": content} | [{"role": "assistant", "content": content}]:
             return _content(content)
+        case [only]:
+            return reply(only)
+        case dict() if len(texts := own_text(value)) == 1:
+            return reply(texts)
     return verbatim(value)
 
 

@@ -5,6 +5,7 @@ import io
 import os
 import random
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -81,7 +82,9 @@ def _create(out: Path, content: bytes) -> None:
             out.unlink()
         elif out.exists():
             raise _taken(out) from None
-        raise UserError(f"Cannot write {out}: {error.strerror}.") from None
+        raise UserError(
+            f"Cannot write {out}: {error.strerror}. Mend that, or choose another --out."
+        ) from None
 
 
 def _csv(header: list[str], rows: list[list[Any]]) -> bytes:
@@ -126,12 +129,19 @@ def _workbook(header: list[str], rows: list[list[Any]]) -> bytes:
             style["fill"] = PatternFill("solid", fgColor="FFF2CC")
         if column == "wrong claims":
             style["number_format"] = "@"  # Or "1,2" may become a number, and "1-2" a date.
-    sheet.append([cell(column, font=Font("Calibri", 11, bold=True)) for column in header])
-    for number, row in enumerate(rows, 2):
-        sheet.row_dimensions[number].height = _height(header, row)
-        sheet.append([cell(value, **style) for value, style in zip(row, styles, strict=True)])
-    content = io.BytesIO()
-    book.save(content)
+    try:
+        sheet.append([cell(column, font=Font("Calibri", 11, bold=True)) for column in header])
+        for number, row in enumerate(rows, 2):
+            sheet.row_dimensions[number].height = _height(header, row)
+            sheet.append([cell(value, **style) for value, style in zip(row, styles, strict=True)])
+        book.save(content := io.BytesIO())
+    except OSError as error:
+        with suppress(OSError, AttributeError):  # Or it fails again at exit, with a traceback.
+            sheet._writer.close()
+        raise UserError(
+            f"Cannot write the workbook's temporary file: {error.strerror}. Free some space, set "
+            "TMPDIR to another disk, or export to .csv."
+        ) from None
     return content.getvalue()
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from app.errors import UserError
 from training.data import entry as limits
 from training.data.entry import Entry, check_size, is_blank, quote, warn_rows
-from training.data.layout import fold
+from training.data.headers import fold
 from training.data.messages import last_question, normalised
 from training.data.record import check_version, claims_of, why_left_out
 

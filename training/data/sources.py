@@ -1,12 +1,13 @@
 """A file's path or a data set's name in, rows out."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from app.errors import UserError
-from training.data.catalog import DATA_SETS, SHORT_REPLY_TOKENS, WORKED_REPLY_TOKENS, data_set_name
+from training.data.catalog import DATA_SETS, data_set_name
 from training.data.cells import final_number
 from training.data.columns import Columns
 from training.data.files import read_file
@@ -14,6 +15,8 @@ from training.data.rows import to_rows
 from training.row import Row
 
 DEFAULT_SOURCE = "triviaqa"
+SHORT_REPLY_TOKENS, WORKED_REPLY_TOKENS, LONGEST_REPLY_TOKENS = 64, 256, 1024
+_NUMBER = re.compile(r"-?\$?\d+(?:[.,/]\d+)*")
 _USUAL_COLUMNS = Columns()
 
 
@@ -42,19 +45,34 @@ def load(
         from training.data.hub import read_data_set
 
         data_set = DATA_SETS[name]
-        rows = read_data_set(name, split)[:limit]
-        return Source(name, rows, data_set.credit, data_set.skill, data_set.max_tokens)
+        rows = read_data_set(name, split)
+        return Source(name, rows[:limit], data_set.credit, data_set.skill, _reply_tokens(rows))
     if not os.path.exists(path):  # noqa: PTH110 (pathlib's raises on a name that is too long)
         raise UserError(
             f"{source} is neither a file nor a known data set ({', '.join(DATA_SETS)})."
         )
     pairs = load_entries(path, columns)
-    worked = any(final_number(value) for value in pairs[0][0].values())
-    return Source(
-        path.name,
-        [row for _, row in pairs[:limit]],
-        max_tokens=WORKED_REPLY_TOKENS if worked else SHORT_REPLY_TOKENS,
+    rows = [row for _, row in pairs]
+    worked = any(final_number(value) for values, _ in pairs[:100] for value in values.values())
+    return Source(path.name, rows[:limit], max_tokens=_reply_tokens(rows, worked=worked))
+
+
+def _reply_tokens(rows: list[Row], *, worked: bool = False) -> int:
+    """Room to work out a calculation, or for nine in ten of the answers, at 3 characters a token.
+
+    It doubles, so that a few more rows do not change it: stored replies are kept by it.
+    """
+    sums = sum(
+        bool(row.answers and _NUMBER.fullmatch(row.answers[0]))
+        and len(_NUMBER.findall(row.question)) > 1
+        for row in rows
     )
+    long = worked or 3 * sums > len(rows) or any(row.reference for row in rows)
+    lengths = sorted(min(map(len, row.answers), default=len(row.response or "")) for row in rows)
+    tokens = WORKED_REPLY_TOKENS if long else SHORT_REPLY_TOKENS
+    while lengths and tokens < min(lengths[len(rows) * 9 // 10] / 3, LONGEST_REPLY_TOKENS):
+        tokens *= 2
+    return tokens
 
 
 def load_entries(
@@ -63,4 +81,4 @@ def load_entries(
     """Each of a file's rows in order, beside all its columns as values that JSON can hold."""
     path = Path(path)
     pairs = to_rows(path.name, read_file(path, columns), columns)
-    return [(entry.values, row) for entry, row in pairs]
+    return [(entry.written or entry.values, row) for entry, row in pairs]

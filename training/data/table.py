@@ -6,8 +6,9 @@ from typing import Any
 
 from app.errors import UserError
 from training.data.columns import Columns
-from training.data.entry import Entry, check_columns, is_blank, quote, warn, warn_rows
-from training.data.layout import USUAL_NAMES, header_score, no_question_column
+from training.data.entry import Entry, check_columns, is_blank, is_letter, quote, warn, warn_rows
+from training.data.headers import FLAGS, header, header_score
+from training.data.layout import no_column
 
 Line = tuple[int, list[Any]]  # The row's number as a spreadsheet shows it, and its cells.
 
@@ -21,13 +22,20 @@ def filled_lines(grid: Iterable[list[Any]]) -> Iterator[Line]:
 
 def find_header(top: list[Line], columns: Columns) -> tuple[int, int]:
     """The best header's score (0 for none) and its index among a table's first lines."""
-    best = (0, 0)
-    for index, (_, cells) in enumerate(top):
-        score = header_score(_labels(cells), columns)
-        # Below a question, a lone "Input" or "Q" is somebody's answer.
-        below_data = any(width(row) > 1 and is_data(_labels(row)) for _, row in top[:index])
-        if score > max(best[0], below_data):
+    rows = [_labels(cells) for _, cells in top]
+    if _is_exam(rows):
+        return 0, 0
+    best, below_data = (0, 0), False
+    for index, labels in enumerate(rows):
+        # In or below a row of data, a lone "Input" or "Q" is somebody's answer.
+        data = _is_data([c if header(c).loose or not header(c).part else "" for c in labels])
+        data = data or any(c.endswith(_QUESTION_MARKS) and c.count(" ") > 2 for c in labels)
+        score = 0 if data and below_data else header_score(labels, columns)
+        flagged = columns.question or columns.messages or ""
+        score = score or int("." in flagged and flagged.partition(".")[0] in labels)
+        if score > max(best[0], below_data or (data and not flagged)):
             best = (score, index)
+        below_data |= data and width(labels) > 1
     return best
 
 
@@ -45,18 +53,18 @@ def table_entries(
     check_columns(name, max(sum(not is_blank(cell) for cell in cells) for _, cells in top))
     score, index = (0, 0) if _by_number(top, columns) else find_header(top, columns)
     if score:
-        header, body = _labels(top[index][1]), top[index + 1 :]
-        names = _distinct(name, header)
+        heading, body = _labels(top[index][1]), top[index + 1 :]
+        names = _distinct(name, heading)
     else:
         index = count_titles([_labels(cells) for _, cells in top])
-        header, body = [], top[index:]
+        heading, body = [], top[index:]
         names = _names_without_header(name, body, columns)
     warn_rows([f"{name}, row {n}" for n, _ in top[:index]], "skipped, as it is above the table.")
     empty = dict.fromkeys(filter(None, names), "" if delimited else None)
     repeats = []
     for number, cells in chain(body, lines):
         origin = f"{name}, row {number}"
-        if header and len(cells) == len(header) and _labels(cells) == header:
+        if heading and len(cells) == len(heading) and _labels(cells) == heading:
             repeats.append(origin)
             continue
         if delimited and len(cells) > len(names) and width(cells) > len(names):
@@ -78,10 +86,10 @@ def _labels(cells: list[Any]) -> list[str]:
     return ["" if is_blank(cell) else str(cell).strip() for cell in cells]
 
 
-def _distinct(name: str, header: list[str]) -> list[str]:
+def _distinct(name: str, heading: list[str]) -> list[str]:
     names: dict[str, int] = {}
     distinct = []
-    for label in header:
+    for label in heading:
         names[label] = count = names.get(label, 0) + 1
         distinct.append(f"{label} {count}" if label and count > 1 else label)
         if label and count == 2:
@@ -92,7 +100,7 @@ def _distinct(name: str, header: list[str]) -> list[str]:
 
 def _by_number(top: list[Line], columns: Columns) -> bool:
     """Whether the flags give positions, as they do for a table with no header."""
-    given = [wanted for part in USUAL_NAMES if (wanted := getattr(columns, part, None))]
+    given = [each for flag in FLAGS for each in (getattr(columns, flag) or "").split(",") if each]
     asked = columns.question or columns.messages
     return (
         bool(asked) and all(map(str.isdecimal, given)) and not set(given) <= {*_labels(top[0][1])}
@@ -101,14 +109,23 @@ def _by_number(top: list[Line], columns: Columns) -> bool:
 
 def _names_without_header(name: str, top: list[Line], columns: Columns) -> list[str]:
     rows = [_labels(cells) for _, cells in top]
-    if _by_number(top, columns):
-        return [str(place) for place in range(1, max(map(len, rows)) + 1)]
-    if columns.question or columns.messages or not (names := guess_names(name, rows)):
-        raise no_question_column(name, max(rows[:5], key=width), columns)
-    return names
+    parts = {} if _by_number(top, columns) else _guess_parts(rows)
+    if parts is None or (parts and (columns.question or columns.messages)):
+        raise no_column(name, max(rows[:5], key=width), columns)
+    if parts:
+        places = (f"column {place + 1} as the {part}" for place, part in parts.items())
+        warn(f"{name} has no header row, so it was read with {' and '.join(places)}.")
+    return [parts.get(place, str(place + 1)) for place in range(max(map(width, rows)))]
 
 
-def is_data(cells: list[str]) -> bool:
+def _is_exam(rows: list[list[str]]) -> bool:
+    """Whether each row is a question, its choices and a letter."""
+    return (
+        all(width(row) > 3 and is_letter(row[width(row) - 1]) for row in rows) and " " in rows[0][0]
+    )
+
+
+def _is_data(cells: list[str]) -> bool:
     """Whether a row reads as a question and its answer, and not as the names of columns."""
     return any(map(_is_list, cells)) or any(
         cell.endswith(_QUESTION_MARKS) or (place == 0 and len(cell.split()) > 3)
@@ -124,36 +141,24 @@ def count_titles(rows: list[list[str]]) -> int:
     return first if not asks and all(wide[first:]) else 0
 
 
-def guess_names(name: str, rows: list[list[str]]) -> list[str] | None:
-    """A name for each column, "" for one that is not read. None where it would be a mere guess."""
-    width = max(place for row in rows for place, cell in enumerate(row, 1) if cell)
-    columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(width)]
-    listed = [place for place, cells in enumerate(columns) if _is_list(cells[0])]
-    others = [place for place in range(width) if place not in listed]
-    if not is_data(rows[0]) or not others or len(listed) > 1 or (not listed and any(rows[0][2:])):
+def _guess_parts(rows: list[list[str]]) -> dict[int, str] | None:
+    """Where the questions and the answers stand. None where it would be a mere guess."""
+    first = rows[0][: width(rows[0])]
+    listed = [place for place, cell in enumerate(first) if _is_list(cell)]
+    if _is_exam(rows):
+        return {0: "question", len(first) - 1: "answer"}
+    columns = {p: [r[p] for r in rows if p < len(r)] for p in range(len(first)) if p not in listed}
+    if not _is_data(first) or not columns or len(listed) > 1 or (not listed and first[2:]):
         return None
-
-    def marks(place: int) -> int:
-        return sum(cell.endswith(_QUESTION_MARKS) for cell in columns[place])
-
-    if listed:
-        asked = max(others, key=lambda place: (marks(place), len(" ".join(columns[place]).split())))
-        names = {asked: "question", listed[0]: "answer"}
-        if width > 2:
-            warn(
-                f"{name} has no header row, so column {asked + 1} was read as the questions and "
-                f"column {listed[0] + 1} as their answers."
-            )
-        return [names.get(place, "") for place in range(width)]
-
-    asked = max(others[:2], key=marks)
-    if marks(asked) == len(rows) - 1 > 1 and not columns[asked][0].endswith(_QUESTION_MARKS):
+    marks = {p: sum(c.endswith(_QUESTION_MARKS) for c in cells) for p, cells in columns.items()}
+    asked = max(columns, key=lambda p: (marks[p], bool(listed) and " ".join(columns[p]).count(" ")))
+    if (
+        not listed
+        and marks[asked] == len(rows) - 1 > 1
+        and first[asked][-1:] not in _QUESTION_MARKS
+    ):
         return None  # The odd one out is a header, in words that we do not know.
-    if not any(rows[0][1:]):
-        warn(f"{name} has no header row, so each row was read as a question.")
-        return ["question"]
-    warn(f"{name} has no header row, so each row was read as a question and its answer.")
-    return ["answer", "question"] if asked else ["question", "answer"]
+    return {asked: "question"} | dict.fromkeys(listed or columns.keys() - {asked}, "answer")
 
 
 def _is_list(cell: str) -> bool:

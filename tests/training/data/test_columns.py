@@ -80,7 +80,7 @@ def test_a_flag_that_names_no_column_lists_the_columns(data):
 
 
 def test_answers_in_an_unknown_column_are_pointed_out(data):
-    assert "Columns not read: 'Lösung'" in data("a.csv", "question,Lösung\nA?,b\n").err
+    assert "Not used: 'Lösung'" in data("a.csv", "question,Lösung\nA?,b\n").err
 
 
 @pytest.mark.parametrize(

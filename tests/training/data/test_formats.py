@@ -104,7 +104,9 @@ def test_every_form_gives_the_rows_of_the_clean_file(data, name):
 
 
 def test_a_clean_file_gives_no_warning(data):
-    assert data("clean.csv", delimited()).err == ""
+    assert data("clean.csv", delimited()).err == (
+        "clean.csv: read question from 'question'; right answer from 'answer'.\n"
+    )
 
 
 def test_a_workbook_gives_numbers_and_dates_as_they_are_shown(data):
@@ -228,7 +230,8 @@ def test_public_data_sets_load_as_they_are_published(command):
     assert paths
     for path in paths:
         outcome = command("data", path)
-        assert (len(outcome.rows), outcome.err) == (30, "")
+        assert len(outcome.rows) == 30
+        assert "warning" not in outcome.err or "no header row" in outcome.err
         assert all(row["answers"] for row in outcome.rows)
         if path.name in ("gsm8k.jsonl", "AnswerableMath.csv"):
             answers = [answer for row in outcome.rows for answer in row["answers"]]

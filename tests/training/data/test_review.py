@@ -3,6 +3,9 @@
 import csv
 import json
 import random
+import resource
+import subprocess
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -342,3 +345,28 @@ def test_a_reviewer_names_the_wrong_claims_by_number(export, command):
 def test_a_cell_that_names_no_claim_is_refused(export, command, cell):
     edit(sheet := export([with_claims("a")]), (2, "wrong claims", cell))
     assert "row 2, column 'wrong claims'" in command("data", sheet).refusal
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (("review", "--out", "a.xlsx"), "set TMPDIR"),
+        (("review", "--out", "a.csv"), "choose another --out"),
+        (("data",), "Free some space"),
+    ],
+)
+def test_a_full_disk_is_named_and_spoils_no_file(tmp_path, arguments, advice):
+    """A limit on the size of files stands in for the disk."""
+    (record := tmp_path / "record.jsonl").write_bytes(content := line(exchange("a", LONG)))
+    with (tmp_path / "out").open("wb") as out:
+        run = subprocess.run(
+            [sys.executable, "-Bm", "misgiving", *arguments, record],
+            cwd=tmp_path,
+            stdout=out,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
+        )
+    assert (run.returncode, "Traceback" in run.stderr) == (2, False), run.stderr
+    assert "File too large" in run.stderr and advice in run.stderr
+    assert record.read_bytes() == content and not list(tmp_path.glob("a.*"))
