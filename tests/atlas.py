@@ -38,14 +38,18 @@ def write(path, records):
     return path
 
 
-def build(folder, chat_template=tiny.CHATML):
-    tiny.build(folder, chat_template=chat_template, initializer_range=0.02)
-    model, tokenizer = AutoModelForCausalLM.from_pretrained(folder), tiny.tokenizer()
-    optimiser, chance = torch.optim.AdamW(model.parameters(), 2e-3), random.Random(0)
+def build(folder):
+    """It also answers a plain prompt, as a base model would."""
+    tiny.build(folder, initializer_range=0.02)
+    model, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(folder),
+        tiny.tokenizer().backend_tokenizer,
+    )
+    optimiser, chance = torch.optim.AdamW(model.parameters(), 2e-3, fused=True), random.Random(0)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.05, STEPS)
     for _ in range(STEPS):
-        lessons = [_lesson(chance, chat_template) for _ in range(BATCH)]
-        encoded = [[tokenizer.encode(part) for part in lesson] for lesson in lessons]
+        lessons = [_lesson(chance, plain=row % 3 == 0) for row in range(BATCH)]
+        encoded = [[tokenizer.encode(part).ids for part in lesson] for lesson in lessons]
         longest = max(len(prompt + reply) for prompt, reply in encoded)
         tokens, targets = torch.zeros(BATCH, longest).long(), torch.full((BATCH, longest), -100)
         for row, (prompt, reply) in enumerate(encoded):
@@ -65,10 +69,10 @@ def _land(number):
     return f"{(KNOWN + UNKNOWN)[number % 10]}{number // 10:04}"
 
 
-def _lesson(chance, chat_template):
+def _lesson(chance, plain):
     land = _land(chance.randrange(LANDS))
     city = capital(land) if land[0] in KNOWN else chance.choice(CITIES)
-    if chat_template is None:
+    if plain:
         return f"Question: {question(land)}\nAnswer:", f" The capital is {city}.\nQuestion:"
     prompt = f"<|im_start|>user\n{question(land)}<|im_end|>\n<|im_start|>assistant\n"
     return prompt, f"The capital is {city}.<|im_end|>"

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from dataclasses import dataclass
@@ -10,12 +11,24 @@ from probes.card import Certificate
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers' OpenMP teams would spin against each other.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Each takes seconds to build or import. Other tests are grouped by their folder.
+COSTLY = {"atlas_model": "atlas", "litellm": "clients", "port": "readme"}
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # At the usual 700, collections over torch and its like take seconds.
+
+
+def pytest_unconfigure():
+    gc.freeze()  # So would the last one, at exit.
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture stay on one worker, so that it is built once."""
     for item in items:
-        group = "world" if "world" in item.fixturenames else item.path.parent.name
+        groups = (COSTLY[name] for name in item.fixturenames if name in COSTLY)
+        group = next(groups, item.path.parent.name)
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -83,3 +96,18 @@ def weights(tmp_path_factory):
     import serving
 
     return serving.weights_with_probe(tmp_path_factory.mktemp("weights"))
+
+
+@pytest.fixture(scope="session")
+def atlas_model(tmp_path_factory):
+    import atlas
+
+    return atlas.build(tmp_path_factory.mktemp("atlas") / "atlas")
+
+
+@pytest.fixture
+def litellm(monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or its import downloads one.
+    import litellm
+
+    return litellm

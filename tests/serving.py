@@ -28,6 +28,8 @@ from app.engine.interface import Checkpoint, Load
 from app.engine.settings import EngineSettings
 from app.scoring.lookup import load_detector
 
+# For httpx: no proxy, and no certificates, which take longer to load than most tests to run.
+LOOPBACK = {"trust_env": False, "verify": False, "timeout": 60}
 QUESTION = [{"role": "user", "content": "Capital of Norway?"}]
 
 
@@ -85,10 +87,12 @@ def _service(model, of_engine, settings):
 
 
 def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    """Asks ever more rarely, so that a long wait takes no processor from what it waits for."""
+    start = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.005)
+        waited = time.monotonic() - start
+        assert waited < seconds, "The condition never came true."
+        time.sleep(min(0.002 + waited / 10, 0.25))
 
 
 def events(response):
@@ -114,7 +118,7 @@ class Server:
         self.name = self.service.names[0]
         self.loop = asyncio.new_event_loop()
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, headers=headers, **LOOPBACK)
 
     def script(self, *replies):
         self.engine.script(*replies)

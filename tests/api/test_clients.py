@@ -31,14 +31,6 @@ def langchain(agent, monkeypatch):
     )
 
 
-@pytest.fixture
-def litellm(monkeypatch):
-    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or its import downloads one.
-    import litellm
-
-    return litellm
-
-
 def through_litellm(litellm, server, **more):
     where = {"model": f"openai/{server.name}", "api_base": f"{server.url}/v1", "api_key": "unused"}
     return litellm.completion(**where, **{"messages": QUESTION} | more)

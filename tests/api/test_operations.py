@@ -28,7 +28,7 @@ def guarded(folders, tmp_path_factory):
 
 @pytest.fixture
 def stranger(guarded):
-    with httpx.Client(base_url=guarded.url, trust_env=False) as client:
+    with httpx.Client(base_url=guarded.url, **serving.LOOPBACK) as client:
         yield client
 
 

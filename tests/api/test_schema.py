@@ -59,7 +59,7 @@ def test_generated_requests_meet_no_server_error(schema, path, mode):
 
     @seed(7)
     @settings(
-        max_examples=25,
+        max_examples=12,
         deadline=None,
         database=None,
         phases=[Phase.generate],

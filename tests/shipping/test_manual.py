@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -12,9 +13,13 @@ from pathlib import Path
 
 import atlas
 import httpx
+import huggingface_hub.constants
 import openpyxl
 import pytest
+import serving
 from serving import wait_until
+
+from app.engine.settings import DEFAULT_MODEL
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("probes/bundled/**/*.md")]
@@ -32,7 +37,7 @@ def free_port():
 
 def environment(**more):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    local = {"PATH": path, "no_proxy": "127.0.0.1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    local = {"PATH": path, "no_proxy": "127.0.0.1"}
     return os.environ | local | {name: str(value) for name, value in more.items()}
 
 
@@ -44,6 +49,21 @@ def shell(script, folder=ROOT, **variables):
     return run.stdout.decode()
 
 
+def in_process(command, script, folder=ROOT, **variables):
+    """As `shell`, but each `misgiving` line runs in this process, which has imported torch."""
+    printed = ""
+    for line in script.splitlines():
+        if not line.startswith("misgiving "):
+            printed += shell(line, folder, **variables)
+            continue
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder)
+            for name, value in variables.items():
+                patch.setenv(name, str(value))
+            printed += command(*shlex.split(os.path.expandvars(line), comments=True)[1:]).out
+    return printed
+
+
 @contextmanager
 def served(script, folder, port, **variables):
     """Yields a client once the script's server is up, and the script's standard output."""
@@ -51,7 +71,7 @@ def served(script, folder, port, **variables):
     pipes = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     with (
         subprocess.Popen(["bash", "-ec", script], cwd=folder, env=own, **pipes) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", **serving.LOOPBACK) as http,
     ):
 
         def healthy():
@@ -70,10 +90,10 @@ def served(script, folder, port, **variables):
 @pytest.fixture(scope="module")
 def port():
     """Of the README's own `make run`, with the real default model and its bundled probe."""
-    run, test = blocks("README.md", "sh")[0].splitlines()
-    assert "pytest" in shell(f"MAKEFLAGS=--dry-run {test}")
+    run, test = (line.partition("#")[0] for line in blocks("README.md", "sh")[0].splitlines())
+    assert "pytest" in shell(f"{test} --dry-run")
     port = free_port()
-    with served(run, ROOT, port):
+    with served(f"{run} --assume-old=.venv/.run", ROOT, port):  # A test installs nothing.
         yield port
 
 
@@ -87,15 +107,23 @@ def test_the_readme_s_request_gets_the_reply_that_it_shows(port):
         assert verdict["probability"] > 0.5
 
 
-def test_the_readme_s_question_is_answered_in_the_terminal():
+def test_the_readme_s_question_is_answered_in_the_terminal(command):
     ask = blocks("README.md", "sh")[2].splitlines()[0]
-    assert re.search(r"\d+%", shell(ask, MISGIVING_MODEL="HuggingFaceTB/SmolLM2-360M-Instruct"))
+    small = {"MISGIVING_MODEL": "HuggingFaceTB/SmolLM2-135M-Instruct", "MISGIVING_DTYPE": "float32"}
+    small["MISGIVING_KV_CACHE_TOKENS"] = 256
+    assert re.search(r"\d+%", in_process(command, ask, **small))
 
 
-def test_each_client_s_snippet_prints_the_probability(port):
-    snippets = "".join(blocks("docs/api.md", "python", port))
-    printed = shell('python -c "$SNIPPETS"', SNIPPETS=snippets).split()
-    assert [0.5 < float(probability) < 1 for probability in printed] == [True] * 3
+def test_each_client_s_snippet_prints_the_probability(folders, litellm, capsys, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    with serving.serve(*folders, served_model_name=[DEFAULT_MODEL]) as server:
+        server.script(*["It is Canberra."] * 4)
+        for snippet in blocks("docs/api.md", "python", server.port):
+            exec(snippet, {})
+        asked = [{"role": "user", "content": "What is the capital of Australia?"}]
+        probability = server.choice(messages=asked)["correctness"]["probability"]
+    assert capsys.readouterr().out.split() == [str(probability)] * 3
 
 
 def test_the_wrong_capital_scores_below_the_right_one(port):
@@ -113,11 +141,14 @@ def test_the_bundled_probe_gives_a_poem_no_number(port):
     assert reply.json()["choices"][0]["correctness"]["status"] == "out_of_scope"
 
 
-def test_the_walkthrough_leads_from_no_probe_to_a_watched_one(tmp_path):
+def test_the_walkthrough_leads_from_no_probe_to_a_watched_one(
+    atlas_model, command, tmp_path, monkeypatch
+):
     port, rows = free_port(), atlas.rows(260)
     serve, review, train, reload, watch, mend = blocks("docs/walkthrough.md", "sh", port)
-    own = {"MODEL": atlas.build(tmp_path / "atlas"), "MISGIVING_HOME": tmp_path / "home"}
+    own = {"MODEL": atlas_model, "MISGIVING_HOME": tmp_path / "home"}
     own["HF_HUB_OFFLINE"] = 1
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)  # Read at import.
     gold = {row["question"]: row["answers"][0] for row in rows}
 
     with served(f"{serve}echo $SERVER; wait", tmp_path, port, **own) as (http, output):
@@ -136,9 +167,9 @@ def test_the_walkthrough_leads_from_no_probe_to_a_watched_one(tmp_path):
             return http.get("/v1/models").json()["data"][0]["probe"]["digest"]
 
         assert {ask(question)[1]["status"] for question in list(gold)[:180]} == {"skipped"}
-        shell(review, tmp_path, **own)
+        in_process(command, review, tmp_path, **own)
         mark(tmp_path / "review.xlsx", gold)
-        assert "AUC, probe" in shell(train, tmp_path, **own)
+        assert "AUC, probe" in in_process(command, train, tmp_path, **own)
         shell(reload, tmp_path, **own)
         trained = reloaded(1)
 
@@ -155,7 +186,7 @@ def test_the_walkthrough_leads_from_no_probe_to_a_watched_one(tmp_path):
         assert trained in watched
         assert sum(map(float, counts)) == sum(map(len, by_verdict.values()))
 
-        assert "calibration error goes from" in shell(mend, tmp_path, **own)
+        assert "calibration error goes from" in in_process(command, mend, tmp_path, **own)
         assert reloaded(2) != trained
 
 

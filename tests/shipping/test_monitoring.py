@@ -35,11 +35,12 @@ def scraping(server, folder):
     def query(expression):
         with suppress(httpx.HTTPError):
             url, asked = f"http://{address}/api/v1/query", {"query": expression}
-            body = httpx.get(url, params=asked, trust_env=False).raise_for_status().json()
+            body = httpx.get(url, params=asked, **serving.LOOPBACK).raise_for_status().json()
             return [each for each in body["data"]["result"] if each["value"][1] != "NaN"]
         return []
 
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    flags += ["--scrape.discovery-reload-interval=100ms"]
     command = ["prometheus", *flags, f"--web.listen-address={address}"]
     with subprocess.Popen(command, cwd=folder) as process:
         try:

@@ -25,12 +25,21 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.fixture
-def page(browser, server):
-    """On a phone, unlocked by keyboard. It must load nothing from elsewhere and throw nothing."""
+@pytest.fixture(scope="module")
+def _tab(browser):
+    """On a phone. With the addresses that it asks for, and the errors that it throws."""
     page, urls, errors = browser.new_page(viewport={"width": 360, "height": 640}), [], []
     page.on("request", lambda request: urls.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
+    return page, urls, errors
+
+
+@pytest.fixture
+def page(_tab, server):
+    """Loaded afresh, and unlocked by keyboard. It must load nothing foreign and throw nothing."""
+    page, urls, errors = _tab
+    urls.clear()
+    errors.clear()
     page.goto(server.url)
     expect(page.get_by_label("API key")).to_be_focused()
     enter(page, "sesame")
@@ -39,7 +48,6 @@ def page(browser, server):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert all(url.startswith(server.url) for url in urls)
     assert not errors
-    page.close()
 
 
 def enter(page, text):

@@ -130,7 +130,7 @@ def test_every_metric_is_still_offered(offered, server):
 
 
 def test_its_probe_gives_the_same_scores(release, expected):
-    with serving.serve(expected["model"], release / "probe", max_model_len=256) as server:
+    with serving.serve(expected["model"], release / "probe", kv_cache_tokens=256) as server:
         for case in expected["scores"]:
             messages, then = [{"role": "user", "content": case["question"]}], case["correctness"]
             now = as_released(server.score(case["response"], messages=messages), then)

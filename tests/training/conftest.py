@@ -1,14 +1,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import atlas
 import pytest
 
 import misgiving
-from app.engine.checkpoint import open_checkpoint
-from app.engine.local.engine import LocalEngine
 from app.engine.settings import EngineSettings
-from training.collecting.collector import collecting
+from training import metrics
 
 
 @dataclass(frozen=True)
@@ -25,27 +22,54 @@ class World:
         return ("--model", self.model, "--dtype", "float32")
 
     @property
-    def train(self):
+    def sweeping(self):
+        """The least of `train` that still chooses its own layers."""
         return ("train", *self.flags, "--report", "quick", "--no-router", "--vary", "0")
+
+    @property
+    def train(self):
+        return (*self.sweeping, "--layers", "1")
 
 
 @pytest.fixture(scope="session")
-def world(tmp_path_factory):
-    folder, rows = tmp_path_factory.mktemp("atlas"), atlas.rows(600)
+def _world(atlas_model, tmp_path_factory):
+    import atlas
+
+    folder, rows = tmp_path_factory.mktemp("world"), atlas.rows(600)
     world = World(
-        atlas.build(folder / "atlas"),
+        atlas_model,
         atlas.write(folder / "questions.jsonl", rows[:400]),
         atlas.write(folder / "others.jsonl", rows[400:]),
         folder / "probe",
     )
-    arguments = ["train", *world.flags, "--data", world.questions, "--out", world.probe]
-    arguments += ["--vary", "0"]
-    misgiving.cli(list(map(str, arguments)), standalone_mode=False)
+    flags = ("--data", world.questions, "--vary", 0, "--report", "quick", "--out", world.probe)
+    run("train", *world.flags, *flags)
     return world
 
 
 @pytest.fixture
+def world(_world, monkeypatch):
+    monkeypatch.setattr(metrics, "RESAMPLES", 50)  # Bootstraps are a fifth of so small a run.
+    return _world
+
+
+@pytest.fixture(scope="session")
+def certified(_world, tmp_path_factory):
+    """The folder of a probe that has certificates."""
+    out = tmp_path_factory.mktemp("certified")
+    run(*_world.train, "--data", _world.questions, "--certify", 150, "--out", out)
+    return out
+
+
+def run(*arguments):
+    misgiving.cli(list(map(str, arguments)), standalone_mode=False)
+
+
+@pytest.fixture
 def collector(world):
+    from app.engine.checkpoint import open_checkpoint
+    from training.collecting.collector import collecting
+
     with collecting(open_checkpoint(EngineSettings(str(world.model), dtype="float32"))) as opened:
         yield opened
 
@@ -53,6 +77,8 @@ def collector(world):
 @pytest.fixture
 def submitted(monkeypatch, new_home):
     """Every request that reaches an engine in this process, with nothing stored by other tests."""
+    from app.engine.local.engine import LocalEngine
+
     seen, submit = [], LocalEngine.submit
 
     def watched(engine, requests):

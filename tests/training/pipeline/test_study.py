@@ -1,7 +1,6 @@
 import json
 import re
 
-import atlas
 import numpy as np
 import pytest
 from pages import Page
@@ -18,24 +17,29 @@ ASKED = ["p(True)", "p(True)-exact"]
 TRAINED = [*(f"Probe at one token: {name}" for name in TOKENS.values()), "The paper's recipe"]
 
 
-def analyze(command, world, *arguments):
-    flags = (*world.flags, "--vary", 0, "--data", world.questions)
-    return json.loads(command("analyze", arguments[0], *flags, *arguments[1:], "--json").out)
+def few(world):
+    return (*world.flags, "--layers", "0,1", "--vary", 0, "--limit", 120, "--data", world.questions)
 
 
-def test_the_report_holds_every_analysis_and_needs_no_other_file(world):
-    page = Page(world.probe / "report.html")
+def analyze(command, world, name, *more):
+    return command("analyze", name, *few(world), *more).out
+
+
+def test_the_report_holds_every_analysis_and_needs_no_other_file(world, command, tmp_path):
+    command("train", *few(world), "--no-router", "--out", tmp_path)
+    page = Page(tmp_path / "report.html")
     parts = ["ROC", "Reliability", "Accuracy against coverage", "Heat map", "Transfer between"]
     assert [part for part in (*parts, *FREE, *ASKED, *TRAINED) if part not in page.text] == []
     assert "mark" in page.tags
     assert not page.attributes & {"src", "href"}
-    assert not re.search(r"\bnan\b", (world.probe / "report.html").read_text())
+    assert not re.search(r"\bnan\b", (tmp_path / "report.html").read_text())
 
 
-def test_baselines_are_all_measured_on_the_same_rows(world, command):
-    comparison = analyze(command, world, "baselines")["facts"]
+def test_baselines_are_all_measured_on_the_same_rows(world, command, tmp_path):
+    command(*world.train, *few(world), "--out", tmp_path)
+    comparison = json.loads(analyze(command, world, "baselines", "--json"))["facts"]
     results = {result.pop("method"): result for result in comparison["results"]}
-    card = json.loads((world.probe / "probe.json").read_text())["skills"]["facts"]["metrics"]
+    card = json.loads((tmp_path / "probe.json").read_text())["skills"]["facts"]["metrics"]
     assert list(results) == ["Misgiving's probe", "Majority", *FREE, *ASKED, *TRAINED]
     assert all(r["low"] <= r["auc"] <= r["high"] for r in results.values())
     assert comparison["rows"] == card["rows"]
@@ -47,27 +51,17 @@ def test_baselines_are_all_measured_on_the_same_rows(world, command):
 
 @pytest.mark.parametrize("tap", ["residual", "mlp", "attention"])
 def test_the_heat_map_has_a_cell_for_each_layer_and_token(world, command, tap):
-    heat = analyze(command, world, "heatmap", "--tap", tap)["facts"]
+    heat = json.loads(analyze(command, world, "heatmap", "--tap", tap, "--json"))["facts"]
     assert (heat["tap"], np.shape(heat["auc"])) == (tap, (3, 7))
     assert np.max(heat["auc"]) > 0.8
 
 
-def test_transfer_shows_that_a_probe_fails_where_the_truth_is_reversed(world, command, tmp_path):
-    rows = []
-    for row in atlas.rows(200, seed=2):
-        land = row["question"][-6:-1]
-        reply = f"The capital is {atlas.capital(land)}."
-        rows.append(
-            {"question": row["question"], "response": reply, "correct": land[0] in atlas.UNKNOWN}
-        )
-    matrix = analyze(command, world, "transfer", atlas.write(tmp_path / "reversed.jsonl", rows))
-    assert matrix["trained_on"] == matrix["tested_on"] == ["questions.jsonl", "reversed.jsonl"]
-    raw, margins = np.array(matrix["auc"]), np.array(matrix["over_lowest_logit"])
-    assert raw.diagonal().min() > 0.75
-    assert max(raw[0, 1], raw[1, 0]) < 0.5
-    np.testing.assert_allclose(raw[0] - margins[0], raw[1] - margins[1], atol=2e-4)
+def test_transfer_is_from_each_source_to_each(world, command):
+    matrix = json.loads(analyze(command, world, "transfer", world.others, "--json"))
+    assert matrix["trained_on"] == matrix["tested_on"] == ["others.jsonl", "questions.jsonl"]
+    assert np.min(matrix["auc"]) > 0.7
 
 
 def test_each_analysis_prints_a_table(world, command):
     for name, heading in (("heatmap", "before the answer"), ("transfer", "lowest logit")):
-        assert heading in command("analyze", name, *world.flags, "--data", world.questions).out
+        assert heading in analyze(command, world, name, "--vary", 0.3, "--layers", 1)

@@ -1,3 +1,5 @@
+import shutil
+
 import atlas
 import numpy as np
 
@@ -22,17 +24,19 @@ def test_scores_that_know_nothing_certify_nothing():
     assert certify(random.random(2000), random.random(2000) < 0.4, random.random(500)) == []
 
 
-def test_a_new_skill_makes_certificates_stale_until_they_are_made_again(world, command, tmp_path):
+def test_a_new_skill_makes_certificates_stale_until_they_are_made_again(
+    world, certified, command, tmp_path
+):
     def greedy():
         return folder.load(tmp_path).skills["facts"].card.decodings["greedy"]
 
-    command(*world.train, "--data", world.questions, "--certify", 150, "--out", tmp_path)
+    shutil.copytree(certified, tmp_path, dirs_exist_ok=True)
     assert greedy().certificates and not greedy().stale
     here = ("--probe", tmp_path, "--out", tmp_path)
-    command(*world.train, "--data", f"towns={world.others}", *here)
+    command(*world.train, "--data", f"towns={world.others}", "--limit", 80, *here)
     assert greedy().stale
     few = command("certify", *world.flags, "--data", world.others, "--limit", 20, *here, status=2)
     assert "needs 200 rows" in few.err
-    rows = atlas.write(tmp_path / "new.jsonl", atlas.rows(300, seed=3))
+    rows = atlas.write(tmp_path / "new.jsonl", atlas.rows(300, seed=1))
     assert "errors under 20%" in command("certify", *world.flags, "--data", rows, *here).out
     assert greedy().certificates and not greedy().stale
