@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from app.commands.ask import ask
+from app.commands.options import Subcommand, Subcommands
 from app.commands.serve import serve
 from app.errors import UserError
+from app.log import configure_log
 from probes.errors import ProbeError
 from training.commands.analyze import analyze
 from training.commands.data import data
@@ -16,14 +18,17 @@ from training.commands.evaluate import evaluate
 from training.commands.grade import grade
 from training.commands.import_probe import import_probe
 from training.commands.review import review
+from training.commands.score import score
 from training.commands.train import train
 from training.commands.updating import certify, recalibrate, resample
 
-cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+cli = typer.Typer(
+    cls=Subcommands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
 _ON_PROBES = (train, evaluate, analyze, recalibrate, resample, certify)
-for command in (serve, ask, *_ON_PROBES, data, grade, review):
-    cli.command()(command)
-cli.command("import")(import_probe)
+for command in (serve, ask, score, *_ON_PROBES, data, grade, review):
+    cli.command(cls=Subcommand)(command)
+cli.command("import", cls=Subcommand)(import_probe)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,6 +47,7 @@ def _root(
 
 
 def main() -> None:
+    configure_log()
     try:
         cli(prog_name="misgiving")
     except (UserError, ProbeError) as error:

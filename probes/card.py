@@ -7,12 +7,18 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no claim heads, and is read as it is.
+CLAIMS = "claims"  # The skill that a verdict names when it rests on claims alone.
 CORRECTNESS = "correctness"  # The head that every skill has. The others are error types.
 GREEDY = "greedy"  # The decoding that every skill is calibrated for.
 SAMPLED = "sampled"
+PENALISED = "penalised"  # Greedy but for penalties, which nothing is measured under.
+
+Basis = Literal["knowledge", "sources"]
 
 Pooling = Literal[
+    "prompt_mean",
+    "prompt_end",
     "prompt_last",
     "before_span",
     "span_first",
@@ -87,16 +93,11 @@ class RouterCard(_Part):
     prompt_tokens: int = Field(ge=1)  # How many of the prompt's last tokens it averages.
 
 
-class SkillCard(_Part):
-    target: Literal["correctness", "consistency"] = "correctness"
-    span_taps: tuple[str, ...] = ()  # With none, the skill reads whole replies.
-    recipe: Recipe
-    heads: tuple[str, ...] = (CORRECTNESS,)
-    router: RouterCard | None = None  # With none, every prompt is in scope.
+class Measured(_Part):
+    """What is known of anything that gives a probability."""
+
     decodings: dict[str, Decoding]
     data: tuple[DataCard, ...] = ()
-    system_prompt: str | None = None
-    max_tokens: int | None = None
     metrics: dict[str, float] = {}  # On rows that played no part in fitting.
     notes: tuple[str, ...] = ()  # What was chosen in training, and why.
 
@@ -106,9 +107,46 @@ class SkillCard(_Part):
         fewer = map(best_of, range(int(count), 1, -1)) if count.isdecimal() else ()
         return self.decodings[next(n for n in (decoding, *fewer, GREEDY) if n in self.decodings)]
 
+    def certificates(self, decoding: str) -> tuple[Certificate, ...]:
+        fit = self.decodings.get(decoding)
+        return fit.certificates if fit and not fit.stale else ()
+
+
+class SkillCard(Measured):
+    target: Literal["correctness", "consistency"] = "correctness"
+    span_taps: tuple[str, ...] = ()  # With none, the skill reads whole replies.
+    recipe: Recipe
+    heads: tuple[str, ...] = (CORRECTNESS,)
+    router: RouterCard | None = None  # With none, every prompt is in scope.
+    system_prompt: str | None = None
+    max_tokens: int | None = None
+    # What its answers rest on. None: on working, as a sum does. Claim heads cannot judge that,
+    # so such a reply's one claim is its answer.
+    basis: Basis | None = None
+
+
+class StackCard(_Part):
+    recipe: Recipe
+    outputs: tuple[str, ...] = (CORRECTNESS,)
+    units: int = Field(0, ge=0)  # In the hidden layer.
+
+
+class BasisCard(Measured):
+    detail: StackCard
+    claim: StackCard
+    independence: float = Field(1.0, ge=0)  # Of one reply's claims. See `probes.claims.joint`.
+
+
+class ClaimsCard(_Part):
+    finder_tap: str
+    scope: StackCard
+    kind: StackCard
+    bases: dict[Basis, BasisCard] = Field(min_length=1)
+
 
 class Card(_Part):
     format_version: int = FORMAT_VERSION
     model: ModelCard
-    skills: dict[str, SkillCard] = Field(min_length=1)
+    skills: dict[str, SkillCard]
+    claims: ClaimsCard | None = None
     weights_sha256: str = ""  # Of probe.safetensors.

@@ -1,64 +1,116 @@
 """A trace and its span to the vector that a head reads. Stored probes depend on these names."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from probes.card import Pooling, Recipe
+from probes.grounds import Grounds
 from probes.span import Span
 from probes.trace import Floats, Trace
 
 _FLOOR = 1e-4  # Under a logarithm: surprisals below it are rounding.
+_FIGURES = ("surprisal", "entropy")
 
-_FIGURES: dict[str, Callable[[Trace], Floats]] = {
-    "surprisal": lambda trace: -trace.logprobs,
-    "entropy": lambda trace: trace.entropies,
-}
-_SUMMARIES: dict[str, Callable[[Floats], np.floating]] = {
-    "first": lambda values: values[0],
-    "mean": np.mean,
-    "max": np.max,
-    "sum": np.sum,
-}
-SPAN_STATISTICS = tuple(f"span_{how}_{what}" for what in _FIGURES for how in _SUMMARIES)
+SPAN_STATISTICS = tuple(
+    f"span_{how}_{what}" for what in _FIGURES for how in ("first", "mean", "max", "sum")
+)
 REPLY_STATISTICS = tuple(f"reply_{how}_{what}" for what in _FIGURES for how in ("mean", "max"))
 STATISTICS = (*SPAN_STATISTICS, *REPLY_STATISTICS)
+FORM_STATISTICS = ("span_tokens", "span_place", "span_digits", "span_echo", "span_is_value")
+PROMPT_STATISTICS = tuple(Grounds().of_prompt())
+SUPPORT_STATISTICS = tuple(Grounds().of_span("", ""))
+DETAIL_STATISTICS = ("details_joint", "details_lowest", "details_count", "details_none")
 
 
 def features(recipe: Recipe, trace: Trace, span: Span | None) -> Floats:
-    readings = [pool(trace.rows(each.tap), each.pooling, span) for each in recipe.readings]
+    readings = [pool(trace, each.tap, each.pooling, span) for each in recipe.readings]
     return np.concatenate([*readings, statistics(recipe.statistics, trace, span)])
 
 
-def pool(rows: Floats, pooling: Pooling, span: Span | None) -> Floats:
-    """rows: [1 + tokens, hidden] -> [hidden]. With no span, the whole reply stands for it."""
+def pool(trace: Trace, tap: str, pooling: Pooling, span: Span | None) -> Floats:
+    """-> [hidden]. With no span, the whole reply stands for it."""
+    rows = trace.rows(tap)
     tokens = rows[1:]
     start, stop, _ = (span.tokens if span else slice(None)).indices(len(tokens))
-    if pooling in ("span_mean", "reply_mean", "weighted_mean"):
-        weights = span.inside + _FLOOR if span and pooling == "weighted_mean" else None
-        chosen = tokens[start:stop] if pooling == "span_mean" else tokens
-        mean: Floats = np.average(chosen, axis=0, weights=weights)
-        return mean
-    row: Floats = rows[
-        {
-            "prompt_last": 0,
-            "before_span": start,
-            "span_first": start + 1,
-            "span_last": stop,
-            "after_span": min(stop + 1, len(tokens)),
-            "reply_second_last": -2,
-            "reply_last": -1,
-        }[pooling]
-    ]
-    return row
+    pooled: Floats
+    match pooling:
+        case "prompt_mean":
+            pooled = trace.prompt[tap].mean(axis=0)
+        case "prompt_end":
+            pooled = trace.prompt[tap][-1]
+        case "span_mean":
+            pooled = tokens[start:stop].mean(axis=0)
+        case "weighted_mean" if span and span.inside is not None:
+            pooled = np.average(tokens, axis=0, weights=span.inside + _FLOOR)
+        case "weighted_mean":
+            pooled = tokens[start:stop].mean(axis=0)
+        case "reply_mean":
+            pooled = tokens.mean(axis=0)
+        case _:
+            pooled = rows[
+                {
+                    "prompt_last": 0,
+                    "before_span": start,
+                    "span_first": start + 1,
+                    "span_last": stop,
+                    "after_span": min(stop + 1, len(tokens)),
+                    "reply_second_last": -2,
+                    "reply_last": -1,
+                }[pooling]
+            ]
+    return pooled
 
 
 def statistics(names: Sequence[str], trace: Trace, span: Span | None) -> Floats:
-    """Each name is scope_summary_figure. As logarithms, in which the log-odds are nearly linear."""
-    values = []
+    whole = span or Span(0, len(trace.text), slice(0, len(trace)))
+    values: dict[str, float] = {}
     for name in names:
-        scope, summary, figure = name.split("_")
-        tokens = span.tokens if span and scope == "span" else slice(None)
-        values.append(_SUMMARIES[summary](_FIGURES[figure](trace)[tokens]))
-    logarithms: Floats = np.log(np.maximum(np.array(values, np.float32), 0) + np.float32(_FLOOR))
-    return logarithms
+        if name not in values:
+            values |= _FAMILY[name](trace, whole)
+    return np.array([values[name] for name in names], np.float32)
+
+
+def _of_tokens(trace: Trace, span: Span) -> dict[str, float]:
+    """As logarithms, in which the log-odds are nearly linear."""
+    figures = np.stack([-trace.logprobs, trace.entropies])
+    own = figures[:, span.tokens]
+    of_span = np.stack([own[:, 0], own.mean(axis=1), own.max(axis=1), own.sum(axis=1)], axis=1)
+    of_reply = np.stack([figures.mean(axis=1), figures.max(axis=1)], axis=1)
+    values = np.maximum(np.concatenate([of_span, of_reply], axis=None), 0) + np.float32(_FLOOR)
+    return dict(zip(STATISTICS, np.log(values).tolist(), strict=True))
+
+
+def _of_form(trace: Trace, span: Span) -> dict[str, float]:
+    text = trace.text[span.start : span.end]
+    values = (
+        math.log(span.tokens.stop - span.tokens.start),
+        math.log1p(min(span.tokens.start, 128) / 16),  # No further than training's replies go.
+        sum(map(str.isdigit, text)) / len(text),
+        trace.grounds.echo(text),
+        float(span.is_value),
+    )
+    return dict(zip(FORM_STATISTICS, values, strict=True))
+
+
+def _of_support(trace: Trace, span: Span) -> dict[str, float]:
+    return trace.grounds.of_span(span.around or trace.text, trace.text[span.start : span.end])
+
+
+def _of_details(_: Trace, span: Span) -> dict[str, float]:
+    """Of a claim, from its details' probabilities."""
+    chances = np.clip(span.details or [0.5], 1e-4, 1 - 1e-4)
+    joint, lowest = (math.log(p / (1 - p)) for p in (max(chances.prod(), 1e-4), chances.min()))
+    values = (joint, lowest, math.log1p(len(span.details)), float(not span.details))
+    return dict(zip(DETAIL_STATISTICS, values, strict=True))
+
+
+_FAMILY: dict[str, Callable[[Trace, Span], dict[str, float]]] = {
+    **dict.fromkeys(STATISTICS, _of_tokens),
+    **dict.fromkeys(FORM_STATISTICS, _of_form),
+    **dict.fromkeys(PROMPT_STATISTICS, lambda trace, _: trace.grounds.of_prompt()),
+    **dict.fromkeys(SUPPORT_STATISTICS, _of_support),
+    **dict.fromkeys(DETAIL_STATISTICS, _of_details),
+}
+KNOWN_STATISTICS = frozenset(_FAMILY)

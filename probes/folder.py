@@ -4,22 +4,17 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from probes.card import CORRECTNESS, FORMAT_VERSION, GREEDY, Card, SkillCard
+from probes.card import FORMAT_VERSION, Card
 from probes.errors import ProbeError
-from probes.features import STATISTICS
-from probes.linear import Linear
-from probes.probe import Probe, Skill
-from probes.router import Router
-from probes.span import SpanHead
-from probes.trace import Floats
+from probes.probe import Probe
+from probes.tensors import to_probe, to_tensors
 
 CARD, WEIGHTS = "probe.json", "probe.safetensors"
 _REMEDY = "Restore the folder from a copy, or make it again with `misgiving train`."
@@ -27,10 +22,7 @@ _REMEDY = "Restore the folder from a copy, or make it again with `misgiving trai
 
 def save(probe: Probe, folder: Path) -> None:
     """Whenever this is interrupted, the folder holds the old probe or the new one, whole."""
-    tensors: dict[str, Floats] = {}
-    for name, skill in probe.skills.items():
-        tensors |= to_tensors(name, skill)
-    weights = safetensors.numpy.save(tensors)
+    weights = safetensors.numpy.save(to_tensors(probe))
     card = probe.card.model_copy(update={"weights_sha256": _sha256(weights)})
     files = {WEIGHTS: weights, CARD: card.model_dump_json(indent=1).encode() + b"\n"}
     try:
@@ -65,16 +57,12 @@ def load(folder: Path) -> Probe:
             card = _parse(text, folder)
         if card.weights_sha256 != digest:
             raise ValueError(f"{WEIGHTS} is truncated, or belongs to another probe")
-        tensors = safetensors.numpy.load(weights)
-        skills = {
-            name: to_skill(name, skill, card.model.hidden_size, tensors)
-            for name, skill in card.skills.items()
-        }
+        probe = to_probe(card, safetensors.numpy.load(weights))
     except OSError as error:
         raise ProbeError(f"Cannot read {error.filename}: {error.strerror}. {_REMEDY}") from error
     except (ValueError, SafetensorError) as error:
         raise ProbeError(f"The probe in {folder} is damaged: {error}. {_REMEDY}") from error
-    return Probe(card.model, skills, _sha256(text)[:12])
+    return replace(probe, digest=_sha256(text)[:12])
 
 
 def _parse(text: bytes, folder: Path) -> Card:
@@ -113,46 +101,3 @@ def _pending(folder: Path, name: str) -> Path:
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def to_tensors(name: str, skill: Skill) -> dict[str, Floats]:
-    linears, tensors = {"heads": skill.heads}, {}
-    if skill.span_head:
-        linears["span"] = skill.span_head.tagger
-    if skill.router:
-        linears["router.scope"] = skill.router.scope
-        tensors = {"router.mean": skill.router.mean, "router.deviation": skill.router.deviation}
-    for part, linear in linears.items():
-        tensors |= {f"{part}.weight": linear.weight, f"{part}.bias": linear.bias}
-    return {f"{name}/{k}": np.ascontiguousarray(v, np.float32) for k, v in tensors.items()}
-
-
-def to_skill(name: str, card: SkillCard, hidden: int, tensors: Mapping[str, Floats]) -> Skill:
-    """Raises ValueError where the tensors are not those that the card describes."""
-
-    def tensor(part: str, *shape: int) -> Floats:
-        found = tensors.get(f"{name}/{part}")
-        if found is None or found.shape != shape or not np.isfinite(found).all():
-            raise ValueError(f"{name}/{part} should be {list(shape)} finite numbers")
-        return found
-
-    def linear(part: str, outputs: int, inputs: int) -> Linear:
-        return Linear(tensor(f"{part}.weight", outputs, inputs), tensor(f"{part}.bias", outputs))
-
-    if CORRECTNESS not in card.heads or GREEDY not in card.decodings:
-        raise ValueError(f"the skill {name} lacks its correctness head or its greedy calibration")
-    if unknown := set(card.recipe.statistics) - set(STATISTICS):
-        raise ValueError(f"the skill {name} reads an unknown statistic, {min(unknown)}")
-    width = len(card.recipe.readings) * hidden + len(card.recipe.statistics)
-    span_head = router = None
-    if card.span_taps:
-        span_head = SpanHead(card.span_taps, linear("span", 3, 2 * len(card.span_taps) * hidden))
-    if card.router:
-        router = Router(
-            card.router.tap,
-            card.router.prompt_tokens,
-            linear("router.scope", 1, hidden),
-            tensor("router.mean", hidden),
-            tensor("router.deviation", hidden),
-        )
-    return Skill(card, linear("heads", len(card.heads), width), span_head, router)

@@ -1,10 +1,14 @@
 """What a probe may see of one reply: its text and what the model computed. Never a gold answer."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
+
+from probes.grounds import Grounds
 
 Floats = NDArray[np.float32]
 
@@ -21,6 +25,7 @@ class Trace:
     # tap -> [prompt tokens + tokens, hidden]: at least the prompt's last token, then the reply.
     activations: Mapping[str, Floats]
     skipped: int = 0  # Rows between the prompt's and the text's: the reasoning.
+    grounds: Grounds = field(default_factory=Grounds)
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -35,12 +40,22 @@ class Trace:
 
     def tokens_of(self, start: int, end: int) -> slice:
         """The tokens that wrote `text[start:end]`."""
-        first = next((i for i, (_, to) in enumerate(self.offsets) if to > start), len(self))
-        return slice(first, max(first, sum(at < end for at, _ in self.offsets)))
+        first = before = bisect_right(self.offsets, start, key=itemgetter(0))
+        for at in range(before - 1, -1, -1):  # Some share a character, and some write nothing.
+            opens, closes = self.offsets[at]
+            if closes > start:
+                first = at
+            elif opens < closes:
+                break
+        return slice(first, max(first, bisect_left(self.offsets, end, key=itemgetter(0))))
 
     def rows(self, tap: str) -> Floats:
         """[1 + tokens, hidden]: the token before the text, then each of its own."""
         return self.activations[tap][-len(self) - 1 :]
+
+    def until(self, end: int) -> "Trace":
+        """As it was when `text[:end]` had been written."""
+        return self.within(0, end)
 
     def after(self, start: int) -> "Trace":
         return self.within(start, len(self.text)) if start else self

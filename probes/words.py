@@ -1,14 +1,37 @@
-"""Widens a stretch of text to whole words and numbers, and trims what surrounds them."""
+"""Widens a stretch of text to whole words and quantities, and trims what surrounds them."""
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 # Scripts written without spaces, where any character may end a word: Thai to Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _PAIRS = {"(": ")", "[": "]"}
+_CITATION = re.compile(r"\[\^?\d{1,3}(?:, ?\d{1,3})*\]")
+_LIST_NUMBER = re.compile(r"^[ \t>*]*(\d\d?)[.)][ \t]", re.MULTILINE)
+_AMOUNT = r"[$€£¥₹]?(\d(?:[\d,.]*\d)?)(?: ?%|°[CF]?| (?:percent|thousand|[mb]illion)\b)?"
+_QUANTITY = re.compile(rf"(?<![\w.,]){_AMOUNT}")
+_UP_TO = re.compile(rf"(?: to | ?[-–] ?){_AMOUNT}")
+_PERIOD = re.compile(
+    r" (?:business |working |calendar )?(?:second|minute|hour|day|week|month|year)s?\b"
+)
+
+Place = tuple[int, int]  # In code points.
 
 
-def whole_words(text: str, start: int, end: int) -> tuple[int, int] | None:
+def overlap(one: Place, other: Place) -> bool:
+    return one[0] < other[1] and other[0] < one[1]
+
+
+def markup(text: str) -> list[Place]:
+    """Citation marks and the numbers of lists, which are never an answer or a detail."""
+    numbers = list(_LIST_NUMBER.finditer(text))
+    listed = numbers if any(each[1] == "1" for each in numbers) else []
+    cited = [each for each in _CITATION.finditer(text) if each[0] != text.strip(" .\n")]
+    return [*(each.span(1) for each in listed), *(each.span() for each in cited)]
+
+
+def whole_words(text: str, start: int, end: int) -> Place | None:
     """None if `text[start:end]` holds only space and punctuation."""
     while start < end and not _is_substance(text[start]):
         start += 1
@@ -22,10 +45,24 @@ def whole_words(text: str, start: int, end: int) -> tuple[int, int] | None:
         end += 1
     if re.search(r"(?:^|[\s(=])[-−.]\d$", text[max(start - 2, 0) : start + 1]):
         start -= 1  # A sign, or a leading decimal point.
+    if any(map(str.isdigit, text[start:end])) or text[start] in "$€£¥₹%":
+        for first, last in _quantities(text, text.rfind("\n", 0, start) + 1, end):
+            if overlap((start, end), (first, last)):
+                start, end = min(start, first), max(end, last)
     for opener, closer in _PAIRS.items():
         if text.count(opener, start, end) > text.count(closer, start, end):
             end += text.startswith(closer, end)
     return start, end
+
+
+def _quantities(text: str, start: int, end: int) -> Iterator[Place]:
+    """Such as "$29", "20%" and "2 to 3 days", wherever one opens before `end`."""
+    while (amount := _QUANTITY.search(text, start)) and amount.start() < end:
+        upper = _UP_TO.match(text, amount.end())
+        # In "March 1879 - 18 April", the second number is no upper end.
+        start = (upper if upper and len(upper[1]) >= len(amount[1]) - 1 else amount).end()
+        period = _PERIOD.match(text, start)
+        yield amount.start(), period.end() if period else start
 
 
 def _is_substance(character: str) -> bool:

@@ -2,21 +2,31 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.interface import Sampling
-from app.scoring.detector import Detector, Verdict
+from app.scoring.detector import Detector
+from app.scoring.routing import Terms
+from app.scoring.verdict import Claim, Verdict
 from app.text.prompt import Offsets, Prompt
-from probes.card import GREEDY, Pooling
+from probes.card import CLAIMS, GREEDY, Basis, Pooling
 from probes.features import pool, statistics
+from probes.probe import Probe
 from probes.span import Span
 from probes.trace import Floats, Trace
+from probes.words import Place
 from training import splits
+from training.lessons.lesson import Lesson, Marks, of_answer
+from training.lessons.marking import Marking
 from training.row import Row
+
+LONGEST_ANSWER = 40  # Characters. A longer mark is of a sentence.
 
 Labels = NDArray[np.bool_]
 
@@ -66,6 +76,7 @@ class Question:
     source: str
     group: int  # The same for rows that ask the same.
     order: Order
+    digest: int = 0  # Of the row as it was given, by which a probe knows that it has seen it.
     varied: bool = False  # Asked in another way than the row has it.
 
 
@@ -77,8 +88,49 @@ class Example:
     gold_span: tuple[int, int] | None  # Where a right reply gives its answer. Never a feature.
 
     @property
+    def shown_span(self) -> Place | None:
+        """Where the reply gives its answer, right or wrong, if that is known. Never a feature."""
+        row = self.question.row
+        if self.gold_span or not (row.answers or row.unanswerable):
+            return self.gold_span
+        marks = row.marks[1:] or of_answer(row, self.reply.content, self.correct)
+        places = ((mark.start, mark.end) for mark in marks if mark.verdict in ("right", "wrong"))
+        return next((place for place in places if place[1] - place[0] <= LONGEST_ANSWER), None)
+
+    @property
     def sampled(self) -> bool:
         return self.question.order.sampling.temperature > 0
+
+
+@dataclass(frozen=True)
+class Marked:
+    """A lesson's reply, with the marks on its content."""
+
+    lesson: Lesson
+    question: Question
+    reply: Collected
+    marks: Marks
+
+    @property
+    def basis(self) -> Basis:
+        return "sources" if self.lesson.scope == "sources" else "knowledge"
+
+    @cached_property
+    def marking(self) -> Marking:
+        return Marking(self.reply.content, self.marks, self.basis)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A marked reply, with the claims that heads have found in it."""
+
+    marked: Marked
+    claims: list[Claim]
+    verdict: Verdict | None = None  # The detector's, where the claims came from that.
+
+    @property
+    def right(self) -> bool | None:
+        return self.marked.marking.reply(self.claims)
 
 
 @dataclass(frozen=True)
@@ -115,8 +167,8 @@ class Sample:
         hidden = self.examples[0].reply.trace([tap]).rows(tap).shape[1]
         pooled = np.empty((len(poolings), len(self), hidden), np.float32)
         for index, (example, span) in enumerate(zip(self.examples, self.spans, strict=True)):
-            rows = example.reply.trace([tap]).rows(tap)
-            pooled[:, index] = [pool(rows, pooling, span) for pooling in poolings]
+            trace = example.reply.trace([tap])
+            pooled[:, index] = [pool(trace, tap, pooling, span) for pooling in poolings]
         return pooled
 
     def statistics(self, names: Sequence[str]) -> Floats:
@@ -154,16 +206,54 @@ def score(
     results = []
     for example in examples:
         trace = example.reply.trace(detector.taps)
-        verdict = detector.judge(
-            trace,
-            cut_off=example.reply.cut_off,
-            skill=skill,
-            decoding=decoding,
-            sampled=example.sampled,
-        )
+        foreign = example.question.row.writer is not None
+        terms = Terms(skill, foreign=foreign, decoding=decoding, sampled=example.sampled)
+        verdict = detector.judge(trace, terms, cut_off=example.reply.cut_off)
         span = lowest = None
-        if verdict.skill and verdict.status == "scored":
-            span = detector.find(trace, verdict.skill)
+        if verdict.status == "scored":
+            if answer := verdict.answer:
+                span = Span(answer.start, answer.end, trace.tokens_of(answer.start, answer.end))
             lowest = float(trace.logprobs[span.tokens if span else slice(None)].min())
         results.append(Scored(example, verdict, span, lowest))
     return results
+
+
+def check(detector: Detector, marked: Sequence[Marked]) -> list[Checked]:
+    checked = []
+    for each in marked:
+        foreign = each.question.row.writer is not None
+        terms = Terms(foreign=foreign, is_json=each.lesson.schema is not None)
+        verdict = detector.judge(each.reply.trace(detector.taps), terms, cut_off=each.reply.cut_off)
+        checked.append(Checked(each, list(verdict.claims or ()), verdict))
+    return checked
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A probability that a reply was given, and whether it was right."""
+
+    group: int
+    probability: float
+    right: bool
+
+
+def outcomes(
+    probe: Probe, results: Sequence[Scored], checked: Sequence[Checked] = ()
+) -> defaultdict[str, list[Outcome]]:
+    """By the names in `probe.measured`. A short answer's verdict says nothing of other claims."""
+    own = [(r.verdict, r.example.question, r.example.correct) for r in results]
+    rested = [
+        (c.verdict, c.marked.question, c.right)
+        for c in checked
+        if c.verdict and c.verdict.skill == CLAIMS
+    ]
+    found: defaultdict[str, list[Outcome]] = defaultdict(list)
+    for verdict, question, right in [
+        *(o for o in own if o[0].skill != CLAIMS or not o[1].row.answers),
+        *rested,
+    ]:
+        if verdict.probability is not None and right is not None:
+            found[probe.name_of(verdict.skill, verdict.basis)].append(
+                Outcome(question.group, verdict.probability, right)
+            )
+    return found

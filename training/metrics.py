@@ -1,7 +1,8 @@
 """The figures by which scores and spans are judged."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,3 +59,38 @@ def _auc(ranks: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> float | N
     right, wrong = np.bincount(ranks, counts * labels), np.bincount(ranks, counts * ~labels)
     pairs = right.sum() * wrong.sum()
     return float(right @ (wrong.cumsum() - wrong / 2) / pairs) if pairs else None
+
+
+def judged(
+    probabilities: ArrayLike, lowest_logprobs: ArrayLike, correct: ArrayLike
+) -> dict[str, float]:
+    """Calibration, and the AUCs of the probe and of the baseline, as far as the rows allow."""
+    if not np.size(correct):
+        return {}
+    figures = {
+        "ece": ece(probabilities, correct),
+        "ece_by_chance": ece_of_perfect_calibration(probabilities),
+    }
+    for name, scores in (("auc", probabilities), ("lowest_logprob_auc", lowest_logprobs)):
+        if interval := auc_interval(scores, correct):
+            figures[name] = auc(scores, correct) or 0.0
+            figures[f"{name}_low"], figures[f"{name}_high"] = interval
+    return figures
+
+
+def auc_within(scores: ArrayLike, correct: ArrayLike, groups: Sequence[Hashable]) -> float | None:
+    """Over the pairs of a right and a wrong row that are in one group."""
+    members = defaultdict(list)
+    for at, group in enumerate(groups):
+        members[group].append(at)
+    values, labels = np.asarray(scores), np.asarray(correct, bool)
+    pairs = [(own, labels[own].sum() * (~labels[own]).sum()) for own in members.values()]
+    total = sum(count for _, count in pairs)
+    won = sum((auc(values[own], labels[own]) or 0) * count for own, count in pairs if count)
+    return float(won / total) if total else None
+
+
+def f1_of_wrong(probabilities: ArrayLike, correct: ArrayLike) -> float:
+    """Of flagging what is under one half."""
+    flagged, wrong = np.asarray(probabilities) < 0.5, ~np.asarray(correct, bool)
+    return float(2 * (flagged & wrong).sum() / max(flagged.sum() + wrong.sum(), 1))

@@ -3,11 +3,15 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from app.errors import UserError
 
 DEFAULT_SKILL = "facts"
+SWITCH = "enable_thinking"  # The template option that turns reasoning off.
+THINKING_TOKENS = 1024
+_THINKING = ("<think>", "[THINK]", "<|channel|>analysis")
 
 Tap = Literal["residual", "mlp", "attention"]
 
@@ -22,6 +26,13 @@ class Selection:
     label_free: bool = False  # Even where rows have answers.
     test_data: list[str] | None = None  # None: a share of `data` is held out.
     test_limit: int | None = None
+    facts: Path | None = None  # A folder of tables, to grade descriptions of their subjects by.
+    subjects: int = 1500  # Of those tables in all.
+    documents: Path | None = None
+    passages: int = 300  # Of those documents.
+    claims: bool | None = None  # None: wherever there is a router.
+    hours: float | None = None
+    material: float = 0.35  # The share of the bundled material that is used.
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Asking:
     max_tokens: int | None = None  # None: what the source's kind of question needs.
     system_prompt: str | None = None
     chat_template_kwargs: str | None = None  # A JSON object.
+    thinking_tokens: int = 0  # Allowed on top of each reply, where the model reasons first.
 
     @property
     def template_options(self) -> dict[str, Any]:
@@ -42,10 +54,18 @@ class Asking:
             )
         return options
 
-    def in_mode(self, trained_in: Mapping[str, Any]) -> "Asking":
+    def in_mode(self, trained_in: Mapping[str, Any], template: str) -> "Asking":
         """With a probe's own template options, under those given here, as serving asks."""
         options = {**trained_in, **self.template_options}
-        return replace(self, chat_template_kwargs=json.dumps(options))
+        switched = SWITCH in template
+        thinks = (
+            options.get(SWITCH) is not False if switched else any(m in template for m in _THINKING)
+        )
+        return replace(
+            self,
+            chat_template_kwargs=json.dumps(options),
+            thinking_tokens=THINKING_TOKENS if thinks and self.max_tokens is None else 0,
+        )
 
 
 @dataclass(frozen=True)

@@ -20,16 +20,21 @@ Folds = NDArray[np.int64]
 
 
 def groups(rows: Sequence[Row]) -> list[int]:
-    """A number for each row, the same for rows that ask the same."""
+    """A number for each row, the same for rows that ask the same or name one `group`."""
     questions = [_normalised(row.question) for row in rows]
     counts = Counter(questions)
     common = max(INSTRUCTION_SHARE * len(rows), 10)
     keys = (
-        question + _normalised(_surroundings(row)) if counts[question] > common else question
+        row.group
+        or question + (_normalised(_surroundings(row)) if counts[question] > common else "")
         for question, row in zip(questions, rows, strict=True)
     )
-    digests = (hashlib.sha256(key.encode(errors="replace")).digest() for key in keys)
-    return [int.from_bytes(digest[:7]) for digest in digests]
+    return [_hash(key, 7) for key in keys]
+
+
+def digest(row: Row) -> int:
+    """What a probe keeps of a question that it was fitted on. It does not give the text away."""
+    return _hash(_normalised(row.question + (row.context or "")), 4)
 
 
 def is_test(group: int) -> bool:
@@ -39,6 +44,10 @@ def is_test(group: int) -> bool:
 def folds(group_of: Sequence[int]) -> Folds:
     """Each row's fold for cross-validation, whichever other rows there are."""
     return np.array(group_of, np.int64) % FOLDS
+
+
+def _hash(text: str, length: int) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:length])
 
 
 def _normalised(text: str) -> str:

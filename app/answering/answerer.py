@@ -1,19 +1,24 @@
 """Turns what was asked into a job for the engine, or refuses it. Shared by HTTP and `ask`."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
-from app.answering.generation import Plan
+from app.answering.composing import Plan
 from app.answering.job import Job
 from app.answering.policy import Policy
 from app.answering.wording import Wording
 from app.engine.interface import Engine, Request, Sampling
 from app.errors import RequestError
 from app.scoring.detector import Detector
-from app.scoring.transcript import tapped
+from app.scoring.routing import Terms
+from app.scoring.transcript import grounds_of, tapped
 from app.text.prompt import Conversation, Prompt, PromptBuilder
 from app.text.turn import Grammar, opens_reasoning
-from probes.card import GREEDY
+from probes.grounds import Grounds
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_TOKENS = 512
 
@@ -47,9 +52,9 @@ class Answerer:
         without_note = replace(self.wording, note_below=None)
         return self._job([self._raw(prompt) for prompt in prompts], options, without_note)
 
-    def score(self, conversation: Conversation, response: str, skill: str | None = None) -> Job:
+    def score(self, conversation: Conversation, response: str, terms: Terms) -> Job:
         """Reads `response` as the model's own turn. No threshold applies to existing text."""
-        policy = Policy(skill=skill)
+        policy = Policy(skill=terms.skill, basis=terms.basis)
         policy.check(self.detector)
         prompt = self._render(conversation, response)
         tokens, offsets = self.prompts.reply(response)
@@ -58,8 +63,12 @@ class Answerer:
         request = tapped(Request(prompt.tokens, forced=tokens), taps)
         # Offsets are into `response`, reasoning and all.
         whole = replace(prompt, grammar=replace(prompt.grammar, raw=True))
-        plan = Plan(whole, request, self.detector, GREEDY, skill, given=(response, offsets))
+        grounds, given = self._grounds(prompt), (response, offsets)
+        plan = Plan(whole, request, self.detector, terms, grounds, given=given)
         return Job(self.engine, self.prompts.tokenizer, [[plan]], policy, Wording())
+
+    def _grounds(self, prompt: Prompt) -> Grounds:
+        return grounds_of(prompt) if self.detector and self.detector.reads_grounds else Grounds()
 
     def _under_thresholds(self, options: Options) -> Options:
         policy = options.policy.under(self.thresholds)
@@ -67,7 +76,15 @@ class Answerer:
         return replace(options, policy=policy)
 
     def _render(self, conversation: Conversation, response: str = "") -> Prompt:
-        self._require_plausible_length([response, *(m["content"] for m in conversation.messages)])
+        said = (message["content"] for message in conversation.messages)
+        self._require_plausible_length([response, *said, *conversation.sources])
+        if (usual := self.detector and self.detector.system_prompt) and conversation.messages[0][
+            "content"
+        ] != usual:
+            _warn_once(
+                "A request lacks the system prompt that the probe was trained under, "
+                "which may shift its scores."
+            )
         trained_in = self.detector.probe.model.template_options if self.detector else {}
         mode = {**trained_in, **conversation.template_options}
         return self.prompts.render(replace(conversation, template_options=mode))
@@ -80,7 +97,8 @@ class Answerer:
         elif not all(0 <= token < size for token in prompt):
             raise RequestError(f"Token ids must be from 0 to {size - 1}.", "prompt")
         opened = opens_reasoning(self.prompts.tokenizer, prompt)
-        return Prompt(tuple(prompt), Grammar(opened, raw=True))
+        turn = {"role": "user", "content": self.prompts.tokenizer.decode(list(prompt))}
+        return Prompt(tuple(prompt), Grammar(opened, raw=True), turns=[turn])
 
     def _job(self, prompts: list[Prompt], options: Options, wording: Wording) -> Job:
         policy = options.policy
@@ -92,16 +110,19 @@ class Answerer:
             length = options.max_tokens or min(DEFAULT_MAX_TOKENS, room)
             request = Request(prompt.tokens, length, top_logprobs=options.top_logprobs or 0)
             request = tapped(request, detector.taps if detector else ())
+            terms = Terms(policy.skill, policy.basis, decoding=policy.decoding(options.sampling))
             plan = Plan(
                 replace(prompt, stops=(*options.stops, *prompt.stops)),
                 request,
-                detector,
-                policy.decoding(options.sampling),
-                policy.skill,
+                self.detector,
+                terms if detector else None,
+                self._grounds(prompt),
                 logprobs=options.top_logprobs is not None,
+                claim_floor=policy.min_claim_probability,
+                marker=wording.marker if policy.doubtful == "mark" else None,
             )
             choices += [
-                [replace(plan, request=replace(request, sampling=each)) for each in candidates]
+                [_decoded(plan, sampling) for sampling in candidates]
                 for candidates in policy.samplings(options.sampling, options.n)
             ]
         queue = self.engine.model.checkpoint.settings.max_waiting
@@ -129,3 +150,13 @@ class Answerer:
             "messages",
             "context_length_exceeded",
         )
+
+
+def _decoded(plan: Plan, sampling: Sampling) -> Plan:
+    terms = plan.terms and replace(plan.terms, sampled=sampling.temperature > 0)
+    return replace(plan, request=replace(plan.request, sampling=sampling), terms=terms)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)

@@ -5,16 +5,37 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict  # pydantic reads typing's own only from Python 3.12.
 
-from app.answering.generation import Reply
-from app.scoring.detector import Answer, Status, Verdict
+from app.answering.composing import Reply
+from app.answering.policy import Withheld
+from app.scoring.verdict import Answer, Claim, Reason, Status
+from probes.card import Basis
 
 
 class Excerpt(TypedDict):
-    """The exact answer: `content[start:end] == text`, counted in Unicode code points."""
+    """Part of a reply: `content[start:end] == text`, counted in Unicode code points."""
 
     text: str
     start: int
     end: int
+
+
+class ScoredDetail(Excerpt):
+    probability: float
+
+
+class Evidence(TypedDict):
+    """The passages' sentence that bears most on a claim, word for word."""
+
+    text: str
+
+
+class ScoredClaim(Excerpt):
+    """`evidence` is there under the basis `sources`, and `path` for a value in JSON."""
+
+    probability: float
+    details: list[ScoredDetail]
+    evidence: NotRequired[Evidence | None]
+    path: NotRequired[str]
 
 
 class Candidate(TypedDict):
@@ -24,41 +45,76 @@ class Candidate(TypedDict):
 
 
 class Correctness(TypedDict):
-    """The verdict on a reply. `probability` is null unless `status` is `scored`."""
+    """The verdict on a reply. Unless `status` is `scored`, it has a `reason` and no probability."""
 
     status: Status
     probability: float | None
     skill: str | None
     answer: Excerpt | None
+    reason: NotRequired[Reason]
+    basis: NotRequired[Basis | None]
+    all_claims: NotRequired[float | None]
+    claims: NotRequired[list[ScoredClaim]]
+    dropped: NotRequired[int]
     error_types: NotRequired[dict[str, float]]
     candidates: NotRequired[list[Candidate]]
     abstained: NotRequired[bool]
+    withheld: NotRequired[Withheld]
 
 
 def describe(
-    verdict: Verdict, candidates: Sequence[Reply] = (), *, abstained: bool = False
+    reply: Reply, candidates: Sequence[Reply] = (), *, withheld: Withheld | None = None
 ) -> Correctness:
+    verdict = reply.shown_verdict
     correctness = Correctness(
         status=verdict.status,
         probability=verdict.probability,
         skill=verdict.skill,
-        answer=None if abstained else _span(verdict.answer),
+        answer=None if withheld else _excerpt(verdict.answer),
     )
+    if verdict.reason:
+        correctness["reason"] = verdict.reason
+    if verdict.claims is not None:
+        correctness["basis"] = verdict.basis
+        correctness["all_claims"] = (verdict if verdict.claims else reply.verdict).all_claims
+        correctness["claims"] = [] if withheld else list(map(describe_claim, verdict.claims))
+    if reply.dropped is not None:
+        correctness["dropped"] = reply.dropped
     if verdict.error_types:
         correctness["error_types"] = dict(verdict.error_types)
-    if abstained:
-        correctness["abstained"] = True
+    if withheld:
+        correctness["abstained"], correctness["withheld"] = True, withheld
     elif candidates:
         correctness["candidates"] = [
             Candidate(
-                text=reply.turn.content,
-                answer=_span(reply.verdict.answer),
-                probability=reply.verdict.probability,
+                text=each.shown.content,
+                answer=_excerpt(each.shown_verdict.answer),
+                probability=each.shown_verdict.probability,
             )
-            for reply in candidates
+            for each in candidates
         ]
     return correctness
 
 
-def _span(answer: Answer | None) -> Excerpt | None:
+def describe_claim(claim: Claim) -> ScoredClaim:
+    described = ScoredClaim(
+        text=claim.text,
+        start=claim.start,
+        end=claim.end,
+        probability=claim.probability,
+        details=[
+            ScoredDetail(
+                text=each.text, start=each.start, end=each.end, probability=each.probability
+            )
+            for each in claim.details
+        ],
+    )
+    if claim.basis == "sources":
+        described["evidence"] = Evidence(text=claim.evidence) if claim.evidence else None
+    if claim.path is not None:
+        described["path"] = claim.path
+    return described
+
+
+def _excerpt(answer: Answer | None) -> Excerpt | None:
     return Excerpt(text=answer.text, start=answer.start, end=answer.end) if answer else None

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 from tokenizers import Tokenizer
 
+from app.answering.composing import FinishReason, Plan, RatedToken, Reply
 from app.answering.correctness import Correctness, describe
-from app.answering.generation import FinishReason, Generation, Plan, RatedToken, Reply
+from app.answering.generation import Generation
 from app.answering.policy import Policy, choose
 from app.answering.wording import Wording
 from app.engine.interface import Engine
+from app.scoring.verdict import Claim
 from app.text.tool_calls import ToolCall
-from app.text.turn import Turn, split
+from probes.card import GREEDY
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Part:
     reasoning: str = ""
     content: str = ""
     tokens: tuple[RatedToken, ...] = ()
+    claims: tuple[Claim, ...] = ()
     calls: tuple[ToolCall, ...] = ()
     finish_reason: FinishReason | None = None
     correctness: Correctness | None = None
@@ -34,6 +37,7 @@ class Part:
             reasoning=self.reasoning[len(earlier.reasoning) :],
             content=self.content[len(earlier.content) :],
             tokens=self.tokens[len(earlier.tokens) :],
+            claims=self.claims[len(earlier.claims) :],
         )
 
 
@@ -118,30 +122,23 @@ class Job:
         if len(replies) == len(candidates):
             self.choices[index] = self._decide(index, candidates, replies)
             return self.choices[index].shown
-        if not live:
-            return Part(index)
-        (only,) = candidates
-        return _part(index, split(only.released, only.plan.prompt.grammar, finished=False), only)
+        return Part(index, **vars(candidates[0].draft))
 
     def _decide(self, index: int, candidates: list[Generation], replies: list[Reply]) -> Choice:
         best = choose([reply.verdict for reply in replies])
-        reply, plan = replies[best], candidates[best].plan
-        if self._policy.withholds(reply.verdict, plan.detector, plan.decoding):
-            correctness = describe(reply.verdict, abstained=True)
-            shown = Part(index, content=self._wording.abstention, finish_reason="stop")
-        else:
-            correctness = describe(reply.verdict, replies if self._policy.candidates else ())
-            shown = replace(
-                _part(index, reply.turn, candidates[best]),
-                content=reply.turn.content + self._wording.note_for(reply.verdict.probability),
-                finish_reason=reply.finish_reason,
+        reply, plan, sent = replies[best], candidates[best].plan, candidates[best].draft
+        decoding = plan.terms.decoding if plan.terms else GREEDY
+        if withheld := self._policy.withholds(reply, plan.detector, decoding):
+            correctness = describe(reply, withheld=withheld)
+            content = (
+                f"{sent.content}\n\n{self._wording.abstention}"
+                if sent.content
+                else self._wording.abstention
             )
+            shown = Part(index, content=content, finish_reason="stop")
+        else:
+            correctness = describe(reply, replies if self._policy.candidates else ())
+            note = "" if reply.is_json else self._wording.note_for(reply.shown_verdict.probability)
+            shown = Part(index, **vars(reply.shown), calls=reply.turn.calls)
+            shown = replace(shown, content=shown.content + note, finish_reason=reply.finish_reason)
         return Choice(replace(shown, correctness=correctness), correctness, reply)
-
-
-def _part(index: int, turn: Turn, generation: Generation) -> Part:
-    """A turn, with the tokens that wrote its content."""
-    start, end = turn.start, turn.start + len(turn.content)
-    rated = generation.rated if turn.content else ()
-    tokens = tuple(token for token in rated if token.end > start and token.start < end)
-    return Part(index, turn.reasoning, turn.content, tokens, turn.calls)

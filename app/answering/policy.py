@@ -5,14 +5,18 @@ Pure logic, shared by HTTP, `ask` and `evaluate`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
+from app.answering.composing import Reply
 from app.engine.interface import Sampling
 from app.errors import RequestError
-from app.scoring.detector import Detector, Verdict
-from probes.card import GREEDY, SAMPLED, best_of
+from app.scoring.detector import Detector
+from app.scoring.verdict import HARMLESS, Verdict
+from probes.card import GREEDY, PENALISED, SAMPLED, Basis, Measured, best_of
 
-Unscored = Literal["pass", "abstain"]
+Unscored = Literal["pass", "abstain_unchecked", "abstain"]  # From lax to strict.
+Doubtful = Literal["drop", "mark"]
+Withheld = Literal["below_threshold", "uncertified", "unscored", "no_claim_left"]
 
 
 @dataclass(frozen=True)
@@ -25,25 +29,38 @@ class Policy:
     min_probability: float | None = None
     max_error_rate: float | None = None
     unscored: Unscored = "pass"
+    min_claim_probability: float | None = None
+    doubtful: Doubtful | None = None  # None: the server's, or else drop.
+    basis: Basis | None = None
 
     @property
     def has_threshold(self) -> bool:
-        return self.min_probability is not None or self.max_error_rate is not None
+        thresholds = (self.min_probability, self.max_error_rate, self.min_claim_probability)
+        return any(threshold is not None for threshold in thresholds)
 
     @property
     def holds_text(self) -> bool:
         """Nothing of a reply may be shown before its verdict."""
-        return self.has_threshold or self.candidates is not None
+        return any(
+            x is not None for x in (self.min_probability, self.max_error_rate, self.candidates)
+        )
 
     def under(self, server: "Policy") -> "Policy":
         """With the stricter of each threshold: a request may tighten them, never loosen them."""
-        floors = [p for p in (self.min_probability, server.min_probability) if p is not None]
-        rates = [r for r in (self.max_error_rate, server.max_error_rate) if r is not None]
+
+        def given(field: str) -> list[float]:
+            return [x for x in (getattr(self, field), getattr(server, field)) if x is not None]
+
+        drops = server.doubtful == "drop" or (
+            server.doubtful is None and server.min_claim_probability is not None
+        )
         return replace(
             self,
-            min_probability=max(floors, default=None),
-            max_error_rate=min(rates, default=None),
-            unscored="abstain" if server.unscored == "abstain" else self.unscored,
+            min_probability=max(given("min_probability"), default=None),
+            max_error_rate=min(given("max_error_rate"), default=None),
+            min_claim_probability=max(given("min_claim_probability"), default=None),
+            doubtful="drop" if drops else self.doubtful or server.doubtful,
+            unscored=max(self.unscored, server.unscored, key=get_args(Unscored).index),
         )
 
     def check(self, detector: Detector | None, n: int = 1) -> None:
@@ -64,6 +81,12 @@ class Policy:
                 "Candidates are chosen by their scores, and scoring is off.",
                 "correctness.candidates",
             )
+        for key in ("min_claim_probability", "basis"):
+            if getattr(self, key) is not None and not (detector and detector.probe.claims):
+                raise RequestError(
+                    f"{key} needs a probe with claim heads, which `misgiving train` makes.",
+                    f"correctness.{key}",
+                )
         if self.skill is not None and self.skill not in skills:
             raise RequestError(
                 f"There is no skill {self.skill!r}. The skills are: {', '.join(skills) or 'none'}.",
@@ -82,17 +105,31 @@ class Policy:
         """The name under which a probe keeps its calibration and certificates."""
         if self.candidates is not None:
             return best_of(self.candidates)
-        return GREEDY if asked.temperature == 0 or asked.top_k == 1 else SAMPLED
+        if asked.temperature and asked.top_k != 1:
+            return SAMPLED
+        penalties = (asked.presence_penalty, asked.frequency_penalty, asked.repetition_penalty - 1)
+        return PENALISED if any(penalties) else GREEDY
 
-    def withholds(self, verdict: Verdict, detector: Detector | None, decoding: str) -> bool:
-        if verdict.probability is None or verdict.skill is None or detector is None:
-            return self.has_threshold and self.unscored == "abstain"
+    def withholds(self, reply: Reply, detector: Detector | None, decoding: str) -> Withheld | None:
+        verdict = reply.shown_verdict
+        if reply.dropped and not verdict.claims and not reply.turn.calls:
+            return "no_claim_left"
+        if verdict.probability is None or detector is None:
+            unchecked = self.unscored == "abstain_unchecked" and verdict.reason not in HARMLESS
+            return (
+                "unscored"
+                if self.has_threshold and (self.unscored == "abstain" or unchecked)
+                else None
+            )
         if self.min_probability is not None and verdict.probability < self.min_probability:
-            return True
+            return "below_threshold"
         if self.max_error_rate is None:
-            return False
-        threshold = detector.threshold(self.max_error_rate, verdict.skill, decoding)
-        return threshold is None or verdict.probability < threshold
+            return None
+        # Certificates are measured on replies as they are written, with nothing dropped.
+        threshold = detector.threshold(self.max_error_rate, reply.verdict, decoding)
+        if threshold is None:
+            return "uncertified"
+        return "below_threshold" if (reply.verdict.probability or 0) < threshold else None
 
 
 def choose(verdicts: Sequence[Verdict]) -> int:
@@ -101,13 +138,10 @@ def choose(verdicts: Sequence[Verdict]) -> int:
     return ranks.index(max(ranks))
 
 
-def certified_rates(detector: Detector, skill: str) -> dict[str, list[float]]:
+def certified_rates(card: Measured) -> dict[str, list[float]]:
     """The error rates that `max_error_rate` can promise, by way of decoding."""
-    return {
-        decoding: sorted(certificate.error_rate for certificate in fit.certificates)
-        for decoding, fit in detector.probe.card.skills[skill].decodings.items()
-        if fit.certificates and not fit.stale
-    }
+    held = {decoding: card.certificates(decoding) for decoding in card.decodings}
+    return {name: sorted(each.error_rate for each in own) for name, own in held.items() if own}
 
 
 def _reseeded(sampling: Sampling, index: int) -> Sampling:

@@ -1,4 +1,4 @@
-"""The server's own words: the abstention message, and the note after a doubtful reply."""
+"""The server's own words: the abstention message, and what follows a doubtful reply or claim."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 PLACEHOLDER = "{probability}"
 ABSTENTION = "I am not sure enough to answer that."
 NOTE = f"*This answer may be wrong: its estimated chance of being right is {PLACEHOLDER}.*"
+MARKER = " [unverified]"
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Wording:
     abstention: str = ABSTENTION
     note: str = NOTE
     note_below: float | None = None  # None: no reply gets a note.
+    marker: str = MARKER
 
     def note_for(self, probability: float | None) -> str:
         """What to append to a reply."""
@@ -25,3 +27,6 @@ class Wording:
         pattern = r"\d{1,3}%".join(map(re.escape, self.note.strip().split(PLACEHOLDER)))
         note = re.search(rf"\n\n{pattern}\Z", content.rstrip())
         return content[: note.start()] if note else content
+
+    def as_written(self, content: str) -> str:
+        return self.without_note(content).replace(self.marker, "")

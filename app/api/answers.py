@@ -39,7 +39,9 @@ async def completion(body: CompletionRequest, request: Request) -> Response:
 async def score(body: ScoreRequest, request: Request) -> Response:
     """The verdict on a reply that already exists, from one forward pass."""
     answerer = _answerer(request, body.model)
-    job = await _planned(request, lambda: plan_score(body, answerer))
+    job = await _planned(
+        request, lambda: plan_score(body, answerer, request.app.state.service.known_as)
+    )
     (choice,) = await job.result()
     return JSONResponse(Score(correctness=choice.correctness))
 

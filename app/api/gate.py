@@ -29,6 +29,7 @@ from app.api.settings import ServerSettings
 access_log = logging.getLogger("misgiving.requests")
 
 DISCONNECTED = 499  # nginx's status for a client that left. It is logged, never sent.
+_LOGGED = ("status", "reason", "probability", "abstained")  # Of each verdict.
 _POLLED = ("/health", "/metrics")
 
 
@@ -155,8 +156,7 @@ def _log(scope: Scope, visit: Visit, cause: str | None) -> None:
         line["prompt_tokens"] = tokens["prompt_tokens"]
         line["completion_tokens"] = tokens["completion_tokens"]
         line["choices"] = [
-            {key: choice.correctness.get(key) for key in ("status", "probability", "abstained")}
-            for choice in job.choices.values()
+            {key: choice.correctness.get(key) for key in _LOGGED} for choice in job.choices.values()
         ]
     access_log.info("%s", json.dumps(line))
 

@@ -1,6 +1,8 @@
 """What is kept of a response: its line in the record, and enough to take feedback on it."""
 
+from array import array
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +12,17 @@ from app.api.formats.wire import Stamp
 from app.api.metrics import Metrics
 from app.api.record import Recorder
 from app.text.prompt import Conversation
+from probes.card import CLAIMS
 
 
 @dataclass(slots=True)
 class _Recent:
     skill: str | None
     probability: float | None
+    basis: str | None
+    claims: Sequence[float]  # The probabilities of those that were shown.
     recorded: bool
-    correct: bool | None = None
+    verdicts: dict[int | None, bool] | None = None  # By claim, and None for the whole reply.
 
 
 class History:
@@ -52,21 +57,36 @@ class History:
                 finish_reason=reply.finish_reason,
                 correctness=choice.correctness,
             )
-        self._recent[key] = _Recent(reply.verdict.skill, reply.verdict.probability, recorded)
+        verdict = reply.shown_verdict
+        claims = array(
+            "f", (claim["probability"] for claim in choice.correctness.get("claims", ()))
+        )
+        self._recent[key] = _Recent(
+            verdict.skill, verdict.probability, verdict.basis, claims, recorded
+        )
         if len(self._recent) > self._window:
             self._recent.popitem(last=False)
 
-    def take_feedback(self, response_id: str, index: int, correct: bool) -> bool:
+    def take_feedback(self, response_id: str, index: int, correct: bool, claim: int | None) -> bool:
         """Returns whether the record has it. Counters cannot go back, so they keep the first."""
         key = _key(response_id, index)
         if (recent := self._recent.get(key)) is None:
             message = "There is no recent response with this id and index."
             raise ApiError(404, "response_not_found", message, "id")
-        if recent.correct is None:
+        if claim is not None and claim >= len(recent.claims):
+            message = f"That response has {len(recent.claims)} claims, which count from 0."
+            raise ApiError(400, "invalid_request", message, "claim")
+        recent.verdicts = verdicts = recent.verdicts or {}
+        if claim is None and claim not in verdicts:
             self._metrics.observe_feedback(recent.skill, recent.probability, correct)
-        if recent.recorded and recent.correct != correct:
-            recent.recorded = self._append("feedback", id=key, correct=correct)
-        recent.correct = correct
+        elif claim is not None and claim not in verdicts:
+            self._metrics.observe_feedback(
+                f"{CLAIMS}/{recent.basis}", recent.claims[claim], correct
+            )
+        if recent.recorded and verdicts.get(claim) != correct:
+            which = {} if claim is None else {"claim": claim}
+            recent.recorded = self._append("feedback", id=key, correct=correct, **which)
+        verdicts[claim] = correct
         return recent.recorded
 
     def reopen(self) -> None:

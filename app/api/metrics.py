@@ -11,10 +11,13 @@ from typing import Any, TypeVar, get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.metrics import MetricWrapperBase
 
-from app.answering.generation import FinishReason, Generation
+from app.answering.composing import FinishReason
+from app.answering.generation import Generation
 from app.answering.job import Choice, Job
 from app.engine.interface import Engine
-from app.scoring.detector import Detector, Status
+from app.scoring.detector import Detector
+from app.scoring.verdict import Reason, Status
+from probes.card import SkillCard
 
 PREFIX = "misgiving"
 BANDS = tuple(f"{tenth / 10:.1f}-{(tenth + 1) / 10:.1f}" for tenth in range(10))
@@ -63,6 +66,9 @@ class Metrics:
         )
         self._statuses = new(Counter, "correctness_status", "Choices by status.", "status")
         self._abstentions = new(Counter, "abstentions", "Answers withheld.")
+        self._reasons = new(Counter, "unscored", "Choices with no probability.", "reason")
+        self._claims = new(Histogram, "claim_probability", "Of claims.", "basis", buckets=_TENTHS)
+        self._dropped = new(Counter, "claims_dropped", "Claims left out under a threshold.")
         self._probe = new(Gauge, "probe_info", "The loaded probe.", "digest model skill target")
         self._held_out = new(Gauge, "probe_held_out", "The probe's own figures.", "skill metric")
         self.reloads = new(Counter, "probe_reloads", "Reloads by result.", "result")
@@ -75,6 +81,7 @@ class Metrics:
         _start(self._successes, get_args(FinishReason))
         _start(self._errors, _CAUSES)
         _start(self._statuses, get_args(Status))
+        _start(self._reasons, get_args(Reason))
         _start(self.reloads, ("loaded", "refused"))
 
     def watch(self, name: str, meaning: str, value: Callable[[], float]) -> None:
@@ -83,14 +90,16 @@ class Metrics:
     def name_probe(self, detector: Detector) -> None:
         self._probe.clear()
         self._held_out.clear()
-        card = detector.probe.card
-        for name, skill in card.skills.items():
-            self._probe.labels(detector.probe.digest, card.model.name, name, skill.target).set(1)
-            for metric, value in skill.metrics.items():
+        probe = detector.probe
+        for name, card in probe.measured.items():
+            target = card.target if isinstance(card, SkillCard) else "correctness"
+            self._probe.labels(probe.digest, probe.model.name, name, target).set(1)
+            for metric, value in card.metrics.items():
                 self._held_out.labels(name, metric).set(value)
-        _start(self._probability, card.skills)
+        _start(self._probability, detector.skills)
+        _start(self._claims, probe.bases)
         for counter in (self._feedback, self._observed, self._predicted):
-            _start(counter, card.skills, BANDS)
+            _start(counter, {*detector.skills, *probe.measured}, BANDS)
 
     def observe(self, job: Job | None, arrived: float, error: str | None) -> None:
         """A request that has ended, in whatever way."""
@@ -132,6 +141,11 @@ class Metrics:
         self._successes.labels(choice.shown.finish_reason).inc()
         self._statuses.labels(verdict.status).inc()
         self._abstentions.inc(choice.correctness.get("abstained", False))
+        self._dropped.inc(choice.reply.dropped or 0)
+        for claim in verdict.claims or ():
+            self._claims.labels(claim.basis).observe(claim.probability)
+        if verdict.reason:
+            self._reasons.labels(verdict.reason).inc()
         if verdict.probability is not None:
             self._probability.labels(verdict.skill).observe(verdict.probability)
 

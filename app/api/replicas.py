@@ -21,12 +21,13 @@ from starlette.routing import Route
 
 from app.api.application import create_app
 from app.api.errors import ApiError
-from app.api.server import bind, configure_log, warn_if_open
+from app.api.server import bind, warn_if_open
 from app.api.service import open_service, vetted
 from app.api.settings import ServerSettings
 from app.cluster import connected, portable, share_of_cluster
 from app.engine.settings import EngineSettings
 from app.errors import UserError
+from app.log import configure_log
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +97,6 @@ class Replica:
 def run(engine: EngineSettings, settings: ServerSettings) -> None:
     """Whatever one process would refuse is refused here, before Ray starts."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    configure_log()
     with bind(settings) as listener:
         host, port = listener.getsockname()[:2]
     warn_if_open(host, settings)

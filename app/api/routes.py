@@ -15,7 +15,7 @@ from app.api.openapi import KEY, errors
 from app.api.service import Service
 from app.engine.interface import EngineStoppedError
 from app.scoring.detector import Detector
-from probes.card import CORRECTNESS
+from probes.card import CORRECTNESS, Basis
 
 router = APIRouter()
 
@@ -26,6 +26,7 @@ class FeedbackRequest(BaseModel):
     id: str = Field(description="The id of a recent response.")
     correct: StrictBool
     index: int = Field(0, ge=0, lt=MAX_CHOICES, description="Which of its choices.")
+    claim: int | None = Field(None, ge=0, description="One of that choice's claims, by its index.")
 
 
 class Feedback(TypedDict):
@@ -45,9 +46,17 @@ class SkillDescription(TypedDict):
     certified_error_rates: dict[str, list[float]]
 
 
+class BasisDescription(TypedDict):
+    metrics: dict[str, float]
+    certified_error_rates: dict[str, list[float]]
+
+
 class ProbeDescription(TypedDict):
+    """`claims` is empty for a probe without claim heads."""
+
     digest: str
     skills: dict[str, SkillDescription]
+    claims: dict[Basis, BasisDescription]
 
 
 class ModelDescription(TypedDict):
@@ -85,9 +94,9 @@ async def model(name: str, request: Request) -> ModelDescription:
 
 @router.post("/v1/feedback", dependencies=[KEY], responses=errors(400, 401, 404, 413))
 async def feedback(body: FeedbackRequest, request: Request) -> Feedback:
-    """Say whether a recent response was right."""
+    """Say whether a recent response, or one of its claims, was right."""
     service: Service = request.app.state.service
-    recorded = service.history.take_feedback(body.id, body.index, body.correct)
+    recorded = service.history.take_feedback(body.id, body.index, body.correct, body.claim)
     return Feedback(id=body.id, correct=body.correct, recorded=recorded)
 
 
@@ -126,13 +135,20 @@ def _describe(service: Service, name: str) -> ModelDescription:
 
 
 def _describe_probe(detector: Detector) -> ProbeDescription:
+    probe = detector.probe
     skills = {
         name: SkillDescription(
             target=skill.target,
             metrics=skill.metrics,
             error_types=[head for head in skill.heads if head != CORRECTNESS],
-            certified_error_rates=certified_rates(detector, name),
+            certified_error_rates=certified_rates(skill),
         )
-        for name, skill in detector.probe.card.skills.items()
+        for name, skill in probe.card.skills.items()
     }
-    return ProbeDescription(digest=detector.probe.digest, skills=skills)
+    claims = {
+        basis: BasisDescription(
+            metrics=own.card.metrics, certified_error_rates=certified_rates(own.card)
+        )
+        for basis, own in probe.bases.items()
+    }
+    return ProbeDescription(digest=probe.digest, skills=skills, claims=claims)

@@ -29,7 +29,7 @@ def run(engine: EngineSettings, settings: ServerSettings) -> None:
     """Serves until SIGTERM or SIGINT, and then until the running requests have finished."""
     with bind(settings) as listener:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is a probe to reload.
-        configure_log()
+        logging.getLogger("app").setLevel(logging.INFO)
         host, port = listener.getsockname()[:2]
         warn_if_open(host, settings)
         app = create_app(open_service(engine, settings))
@@ -88,13 +88,7 @@ async def _serve(server: uvicorn.Server, listener: socket.socket, app: FastAPI, 
 
 def warn_if_open(host: str, settings: ServerSettings) -> None:
     if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:
-        logger.warning("Warning: anyone who can reach %s can use this server. Set --api-key.", host)
-
-
-def configure_log() -> None:
-    logging.basicConfig(stream=sys.stderr, format="%(message)s")
-    for name in ("app", "misgiving"):
-        logging.getLogger(name).setLevel(logging.INFO)
+        logger.warning("Anyone who can reach %s can use this server. Set --api-key.", host)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from app.errors import UserError
 from app.scoring.detector import Detector
 from app.scoring.lookup import load_detector
 from app.text.prompt import PromptBuilder
+from probes.card import GREEDY
 from probes.errors import ProbeError
 
 logger = logging.getLogger(__name__)
@@ -41,24 +42,32 @@ class Service:
             min_probability=settings.min_probability,
             max_error_rate=settings.max_error_rate,
             unscored=settings.unscored,
+            min_claim_probability=settings.min_claim_probability,
+            doubtful=settings.doubtful,
         )
-        wording = Wording(settings.abstention_message, settings.note_text, settings.note_below)
+        wording = Wording(
+            settings.abstention_message,
+            settings.note_text,
+            settings.note_below,
+            settings.doubt_marker,
+        )
         self.answerer = Answerer(engine, prompts, detector, thresholds, wording)
         self.names = settings.served_model_name or [checkpoint.settings.model]
         self.metrics = Metrics(engine)
         self.history = History(record, self.metrics, settings.feedback_window)
-        self._aliases = [] if settings.served_model_name else [checkpoint.name]
+        self.known_as = {*self.names, *([] if settings.served_model_name else [checkpoint.name])}
         self._reloading = asyncio.Lock()
         if detector:
             self.metrics.name_probe(detector)
-        if settings.max_error_rate is not None and engine.model.default_sampling.temperature:
+        by_default = Policy().decoding(engine.model.default_sampling)
+        if settings.max_error_rate is not None and by_default != GREEDY:
             logger.warning(
-                "This model samples by default, and only greedy replies are certified. So "
-                "--max-error-rate withholds every answer that is not asked for at temperature 0."
+                "This model samples or has a penalty by default, and only plain greedy replies are "
+                "certified. So --max-error-rate withholds every answer that is not asked for so."
             )
 
     def require_model(self, name: str | None) -> None:
-        if name and name not in (*self.names, *self._aliases):
+        if name and name not in self.known_as:
             message = f"The model {name[:200]!r} does not exist. This server has {self.names[0]!r}."
             raise ApiError(404, "model_not_found", message, "model")
 
@@ -108,9 +117,10 @@ def vetted(engine: EngineSettings, settings: ServerSettings) -> tuple[Checkpoint
 def _check(settings: ServerSettings) -> None:
     if settings.api_key is not None and not settings.api_key.strip():
         raise UserError("--api-key is empty. Give a key, or leave the flag out.")
-    if not settings.note_text.strip():
-        raise UserError("--note-text is empty.")
-    for flag in ("min_probability", "max_error_rate", "note_below"):
+    for flag in ("note_text", "doubt_marker"):
+        if not getattr(settings, flag).strip():
+            raise UserError(f"--{flag.replace('_', '-')} is empty.")
+    for flag in ("min_probability", "min_claim_probability", "max_error_rate", "note_below"):
         value, name = getattr(settings, flag), f"--{flag.replace('_', '-')}"
         if value is not None and not 0 <= value <= 1:
             raise UserError(f"{name} must be from 0 to 1.")
@@ -120,11 +130,16 @@ def _check(settings: ServerSettings) -> None:
 
 def _detector(checkpoint: Checkpoint, settings: ServerSettings) -> Detector:
     detector = load_detector(checkpoint, settings.probe)
+    if settings.min_claim_probability is not None and not detector.probe.claims:
+        raise UserError(
+            "--min-claim-probability needs a probe with claim heads. `misgiving train --extend` "
+            "adds them."
+        )
     if (rate := settings.max_error_rate) is None:
         return detector
     lowest = {
-        name: min(chain(*certified_rates(detector, name).values()), default=None)
-        for name in detector.skills
+        name: min(chain(*certified_rates(card).values()), default=None)
+        for name, card in detector.probe.measured.items()
     }
     lacking = [name for name, low in lowest.items() if low is None or low > rate]
     if len(lacking) == len(lowest):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from app.answering.wording import ABSTENTION, NOTE
+from app.answering.wording import ABSTENTION, MARKER, NOTE
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,10 @@ class ServerSettings:
     no_probe: bool = False
     min_probability: float | None = None
     max_error_rate: float | None = None
-    unscored: Literal["pass", "abstain"] = "pass"
+    min_claim_probability: float | None = None
+    doubtful: Literal["drop", "mark"] | None = None  # None: drop, unless a request may choose.
+    doubt_marker: str = MARKER
+    unscored: Literal["pass", "abstain_unchecked", "abstain"] = "pass"
     abstention_message: str = ABSTENTION
     note_below: float | None = None
     note_text: str = NOTE

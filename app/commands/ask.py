@@ -19,7 +19,9 @@ def ask(
         Path | None,
         typer.Option(metavar="DIR", envvar="MISGIVING_PROBE", help="A probe's folder."),
     ] = None,
-    system_prompt: Annotated[str | None, typer.Option(help="A system message.")] = None,
+    system_prompt: Annotated[
+        str | None, typer.Option(help="By default the one that the probe was trained under.")
+    ] = None,
     max_tokens: Annotated[int | None, typer.Option(min=1, help="By default 512.")] = None,
     candidates: Annotated[
         int | None, typer.Option(min=1, max=32, help="Give the best of this many replies.")
@@ -33,9 +35,12 @@ def ask(
     max_error_rate: Annotated[
         float | None, typer.Option(min=0, max=1, help="Withhold to keep this certified rate.")
     ] = None,
+    min_claim_probability: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Leave out each claim below this.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Ask one question, and see the answer span and the probability that it is right."""
+    """Ask one question, and see how likely its answer and each claim are to be right."""
     if not question.strip():
         raise UserError("The question is empty.")
     try:
@@ -54,8 +59,16 @@ def ask(
 
     checkpoint = open_checkpoint(engine)
     detector = load_detector(checkpoint, probe)
-    policy = Policy(True, skill, candidates, min_probability, max_error_rate)
+    policy = Policy(
+        True,
+        skill,
+        candidates,
+        min_probability,
+        max_error_rate,
+        min_claim_probability=min_claim_probability,
+    )
     policy.check(detector)
+    system_prompt = system_prompt or detector.system_prompt
     system = [{"role": "system", "content": system_prompt}] if system_prompt else []
     conversation = Conversation([*system, {"role": "user", "content": question}])
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, get_type_hints
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from app.engine.settings import EngineSettings
 
@@ -93,3 +94,20 @@ with_engine = option_group("engine", EngineSettings, _MODEL, "Model", environmen
 with_serving_engine = option_group(
     "engine", EngineSettings, _MODEL | _LOAD, "Model", environment=True
 )
+
+
+def _without_types_of_switches(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""  # Typer shows <bool>, as if it took a value.
+    return parameters
+
+
+class Subcommand(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_of_switches(super().get_params(ctx))
+
+
+class Subcommands(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_of_switches(super().get_params(ctx))

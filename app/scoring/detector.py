@@ -1,112 +1,171 @@
-"""One reply and its activations to one verdict. Serving and training both score through here."""
+"""A trace to a verdict in three stages, each of which can be called on part of a reply: route the
+prompt, find what the reply asserts, and score it. Serving and training both score through here.
+"""
 
 import logging
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
-from app.scoring.refusal import gives_no_answer
-from probes.card import CORRECTNESS, GREEDY
+from app.scoring.claims import ClaimScorer, Sentence
+from app.scoring.refusal import WHEN_CUT_OFF, gives_no_answer
+from app.scoring.routing import Route, Terms, route_of
+from app.scoring.verdict import Answer, Reason, Verdict
+from app.text.segments import SegmentFinder
+from app.text.sentences import Segment
+from probes.card import CLAIMS, CORRECTNESS
+from probes.features import STATISTICS
 from probes.linear import sigmoid
-from probes.probe import Probe
-from probes.router import route
-from probes.span import INSIDE, Span, token_features
+from probes.probe import Probe, Skill
+from probes.span import INSIDE, token_features
 from probes.trace import Trace
 
 logger = logging.getLogger(__name__)
-
-Status = Literal["scored", "no_answer", "out_of_scope", "skipped"]
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    start: int
-    end: int
-
-
-@dataclass(frozen=True)
-class Verdict:
-    status: Status
-    probability: float | None = None
-    skill: str | None = None
-    answer: Answer | None = None
-    error_types: Mapping[str, float] | None = None
-
-
-SKIPPED = Verdict("skipped")
 
 
 class Detector:
     def __init__(self, probe: Probe) -> None:
         self.probe = probe
         self.taps = probe.taps
-        self.skills = tuple(probe.skills)
-        self._routers = {name: skill.router for name, skill in probe.skills.items()}
+        read = {name for skill in probe.skills.values() for name in skill.card.recipe.statistics}
+        self.reads_grounds = bool(probe.claims or read - set(STATISTICS))
+        self.skills = (*probe.skills, *([CLAIMS] if probe.claims else []))
 
-    def judge(
-        self,
-        trace: Trace,
-        *,
-        cut_off: bool = False,
-        skill: str | None = None,
-        decoding: str = GREEDY,
-        sampled: bool = False,
-    ) -> Verdict:
-        """`cut_off`: the limit on its length ended the reply. `skill` bypasses the router."""
-        if not trace.text.strip():
-            return Verdict("no_answer")
-        read = (trace.logprobs, trace.entropies, *trace.activations.values())
-        if not all(np.isfinite(values).all() for values in read):
-            return _not_a_number()
-        name = skill or self.route(trace)
-        if name is None:
-            return Verdict("out_of_scope")
-        span = self.find(trace, name)
-        spanless = self.probe.skills[name].span_head and not span
-        if spanless or gives_no_answer(trace.text, span, cut_off):
-            return Verdict("no_answer", skill=name)
-        return self.score(trace, name, span, decoding, sampled)
+    @property
+    def system_prompt(self) -> str | None:
+        """That all of the probe's skills were trained under, if there is one."""
+        trained = {skill.card.system_prompt for skill in self.probe.skills.values()}
+        return trained.pop() if len(trained) == 1 else None
 
-    def route(self, trace: Trace) -> str | None:
-        """Reads the prompt alone."""
-        return route(self._routers, trace.prompt)
+    def judge(self, trace: Trace, terms: Terms | None = None, *, cut_off: bool = False) -> Verdict:
+        """`cut_off`: the reply was ended in the middle, as by the limit on its length."""
+        return Scoring(self, terms or Terms()).finish(trace, cut_off)
 
-    def find(self, trace: Trace, skill: str) -> Span | None:
-        head = self.probe.skills[skill].span_head
-        return head.find(trace) if head else None
+    def unscored(self, reason: Reason) -> Verdict:
+        return Verdict("skipped", reason=reason, claims=() if self.probe.claims else None)
 
-    def score(
-        self, trace: Trace, name: str, span: Span | None, decoding: str, sampled: bool
-    ) -> Verdict:
-        probabilities = self.probe.skills[name].probabilities(trace, span, decoding, sampled)
-        if not all(map(math.isfinite, probabilities.values())):
-            return _not_a_number()
-        answer = Answer(trace.text[span.start : span.end], span.start, span.end) if span else None
-        probability = probabilities.pop(CORRECTNESS)
-        return Verdict("scored", probability, name, answer, probabilities or None)
-
-    def threshold(self, max_error_rate: float, skill: str, decoding: str) -> float | None:
+    def threshold(self, max_error_rate: float, verdict: Verdict, decoding: str) -> float | None:
         """The lowest probability that is certified to keep errors within the rate, if any is."""
-        fit = self.probe.skills[skill].card.decodings.get(decoding)
-        certificates = fit.certificates if fit and not fit.stale else ()
+        name = self.probe.name_of(verdict.skill, verdict.basis)
+        certificates = self.probe.measured[name].certificates(decoding)
         return min(
             (c.threshold for c in certificates if c.error_rate <= max_error_rate), default=None
         )
 
-    def highlight(self, trace: Trace, skill: str | None, last: int) -> list[float]:
+
+class Scoring:
+    """One reply, from its first sentence to its verdict, however it is cut into calls."""
+
+    def __init__(self, detector: Detector, terms: Terms) -> None:
+        self.sentences: list[Sentence] = []  # Every segment so far, with its claim if it is one.
+        self._detector, self._probe, self._terms = detector, detector.probe, terms
+        self._finder = SegmentFinder(is_json=terms.is_json)
+        self._route: Route | None = None
+        self._scorer: ClaimScorer | None = None
+        self._failed = False
+
+    @property
+    def is_json(self) -> bool:
+        return self._finder.is_json
+
+    @property
+    def waits(self) -> bool:
+        """The reply's one claim will be its answer, which is known only at the end."""
+        return bool(self._skill and self._skill.card.basis is None)
+
+    def route(self, trace: Trace) -> Route:
+        """Reads the prompt alone."""
+        self._route = self._route or route_of(self._probe, trace, self._terms)
+        return self._route
+
+    def segments(self, text: str, *, finished: bool = False) -> list[Segment]:
+        """Those that have ended since the last call. Each must go to `score`."""
+        return self._finder.advance(text, finished=finished) if self._probe.claims else []
+
+    def score(self, trace: Trace, segments: list[Segment], *, cut_off: bool = False) -> None:
+        route, heads = self.route(trace), self._probe.claims
+        if heads and not (self._scorer or route.reason):
+            self._scorer = ClaimScorer(heads, route, self._skill, self._terms)
+        for segment in segments:
+            sentence = Sentence(segment)
+            if self._scorer and segment.prose and not self._failed:
+                sentence = self._scorer.read(trace, segment, cut_off)
+                self._failed = not sentence.is_finite
+            self.sentences.append(Sentence(segment) if self._failed else sentence)
+
+    def finish(self, trace: Trace, cut_off: bool) -> Verdict:
+        claims = () if self._probe.claims else None
+        if not trace.text.strip():
+            return Verdict("no_answer", reason="cut_off" if cut_off else "no_claims", claims=claims)
+        segments = self.segments(trace.text, finished=True)
+        read = (trace.logprobs, trace.entropies, *trace.activations.values())
+        self._failed |= not all(np.isfinite(values).all() for values in read)
+        self.score(trace, segments, cut_off=cut_off)
+        verdict = None if self._failed else self._verdict(trace, cut_off)
+        if verdict is None or not math.isfinite(verdict.probability or 0):
+            logger.error("A reply's figures are not all numbers, so it goes unscored.")
+            return self._detector.unscored("error")
+        return verdict
+
+    def highlight(self, trace: Trace, last: int) -> list[float]:
         """For each of the `last` tokens, the probability that it is part of the answer."""
-        head = self.probe.skills[skill].span_head if skill else None
-        if head is None:
+        self.route(trace)
+        if (head := self._skill.span_head if self._skill else None) is None:
             return [0.0] * last
         tokens = slice(len(trace) - last, len(trace))
         log_odds = head.tagger(token_features(trace, head.taps, tokens))[:, INSIDE]
         return list(map(float, sigmoid(np.nan_to_num(log_odds, nan=-np.inf))))
 
+    @property
+    def _skill(self) -> Skill | None:
+        """JSON has no one answer, whatever was asked."""
+        if self._route is None or (self.is_json and self._route.basis in self._probe.bases):
+            return None
+        return self._probe.skills.get(self._route.skill or "")
 
-def _not_a_number() -> Verdict:
-    logger.error("A reply's figures are not all numbers, so it goes unscored.")
-    return SKIPPED
+    def _verdict(self, trace: Trace, cut_off: bool) -> Verdict:
+        route, skill, scorer = self.route(trace), self._skill, self._scorer
+        blank = Verdict("out_of_scope", reason=route.reason, basis=route.basis)
+        if self._probe.claims:
+            claims = tuple(each.claim for each in self.sentences if each.claim)
+            blank = replace(blank, claims=claims, independence=scorer.independence if scorer else 1)
+        if route.reason:
+            return blank
+        if skill is None:
+            return blank.resting_on(blank.claims) if blank.claims else self._empty(blank, cut_off)
+        blank = replace(blank, status="no_answer", skill=route.skill)
+        among = scorer.answering(self.sentences) if scorer else None
+        span = skill.span_head.find(trace, among) if skill.span_head and among != [] else None
+        if among == [] or (skill.span_head and not span):
+            return self._empty(blank, cut_off)
+        if span and cut_off and span.confidence < WHEN_CUT_OFF:
+            return replace(blank, reason="cut_off")
+        if scorer is None and gives_no_answer(trace.text, span):
+            return replace(blank, reason="refusal")
+        chances = skill.probabilities(trace, span, self._terms.decoding, self._terms.sampled)
+        if not all(map(math.isfinite, chances.values())):
+            return replace(blank, probability=math.nan)
+        probability = chances.pop(CORRECTNESS)
+        if scorer and self.waits:
+            self.sentences = scorer.with_answer(trace, self.sentences, span, probability)
+            blank = replace(blank, claims=tuple(s.claim for s in self.sentences if s.claim))
+        answer = Answer(trace.text[span.start : span.end], span.start, span.end) if span else None
+        return replace(
+            blank,
+            status="scored",
+            probability=probability,
+            answer=answer,
+            error_types=chances or None,
+        )
+
+    def _empty(self, blank: Verdict, cut_off: bool) -> Verdict:
+        """Why a reply that is in scope has nothing to score."""
+        kinds = {sentence.kind for sentence in self.sentences}
+        if "language" in kinds:
+            return replace(blank, status="out_of_scope", skill=None, reason="language")
+        if "refusal" in kinds:
+            return replace(blank, status="no_answer", skill=blank.skill or CLAIMS, reason="refusal")
+        if cut_off and not (self._route and self._route.idle):
+            return replace(blank, status="no_answer", skill=blank.skill or CLAIMS, reason="cut_off")
+        return replace(blank, reason="no_claims")

@@ -1,5 +1,6 @@
 """Finds the probe for a model, and checks that it was made for these weights."""
 
+import json
 import logging
 import shlex
 from pathlib import Path
@@ -26,7 +27,7 @@ def load_detector(checkpoint: Checkpoint, folder: Path | None = None) -> Detecto
 def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
     """The probe in `folder`; with none, the user's own for this model, or else a bundled one."""
     train = f"misgiving train --model {shlex.quote(checkpoint.settings.model)}"
-    folder = folder or find_probe(checkpoint)
+    named, folder = folder is not None, folder or find_probe(checkpoint)
     if folder is None:
         raise ProbeError(
             f"There is no probe for {checkpoint.name}. Make one with `{train}`, "
@@ -40,6 +41,13 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
             f"The probe in {folder} was trained for {other}{trained.name}, and cannot score "
             f"{loaded.name}. Use that model, or make a probe for this one with `{train}`."
         )
+    bundled = None if named or folder.is_relative_to(BUNDLED) else bundled_probe(checkpoint)
+    if bundled and (lost := [name for name in bundled.measured if name not in probe.measured]):
+        logger.warning(
+            "Your probe in %s takes the place of the bundled one, and lacks its %s.",
+            folder,
+            ", ".join(lost),
+        )
     if trained.precision != loaded.precision:
         logger.warning(
             "The probe was trained at %s and the model runs at %s, which may shift its scores.",
@@ -52,11 +60,19 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
 
 
 def find_probe(checkpoint: Checkpoint) -> Path | None:
-    """A bundled probe is found by the weights, so it serves a local copy of its model too."""
-    if (own := own_probe_folder(checkpoint.name)).exists():
-        return own
+    own = own_probe_folder(checkpoint.name)
+    return own if own.exists() else _bundled_folder(checkpoint)
+
+
+def bundled_probe(checkpoint: Checkpoint) -> Probe | None:
+    folder = _bundled_folder(checkpoint)
+    return probe_folder.load(folder) if folder else None
+
+
+def _bundled_folder(checkpoint: Checkpoint) -> Path | None:
+    """It is found by the weights, so it serves a local copy of its model too."""
     for card in sorted(BUNDLED.glob(f"*/{probe_folder.CARD}")):
-        if probe_folder.load(card.parent).model.fingerprint == checkpoint.fingerprint:
+        if json.loads(card.read_bytes())["model"]["fingerprint"] == checkpoint.fingerprint:
             return card.parent
     return None
 

@@ -1,6 +1,7 @@
 """Recognises a reply that gives no answer: a refusal, a question back, or a cut-off preamble.
 
-The wording is English. A reply that apologises and then answers is not a refusal, so the test is
+It serves probes that have no claim heads, and labels the rows that those learn from. The wording is
+English. A reply that apologises and then answers is not a refusal, so the test is
 whether the span that the head found stands in a sentence that declines or asks.
 """
 
@@ -31,7 +32,7 @@ _TURN = re.compile(r"\b(?:but|however|though)\b|[.!?\n]\s", re.IGNORECASE)
 _QUOTED = re.compile(r"\"[^\"\n]*\"|“[^”\n]*”|‘[^’\n]*’(?!\w)|(?<!\w)'[^\n]{1,80}?'(?!\w)")
 
 
-def gives_no_answer(text: str, span: Span | None, cut_off: bool) -> bool:
+def gives_no_answer(text: str, span: Span | None, cut_off: bool = False) -> bool:
     """`span` is None for a skill that reads whole replies."""
     # A title such as "I Don't Know How to Love Him" is neither a refusal nor a question.
     own = _QUOTED.sub(lambda quote: "_" * len(quote[0]), text).replace("’", "'")

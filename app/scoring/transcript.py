@@ -8,7 +8,9 @@ from tokenizers import Tokenizer
 from app.engine.interface import Activations, Request, Token, Update
 from app.text.detokenizer import Detokenizer
 from app.text.prompt import Offsets, Prompt
+from app.text.sources import question_and_passages
 from app.text.turn import content_start
+from probes.grounds import Grounds
 from probes.trace import PROMPT_CAPTURES, Trace
 
 Given = tuple[str, Offsets]  # The text of forced tokens, and their places in it.
@@ -19,16 +21,27 @@ def tapped(request: Request, taps: tuple[str, ...]) -> Request:
     return replace(request, taps=taps, prompt_captures=PROMPT_CAPTURES if taps else 0)
 
 
+def grounds_of(prompt: Prompt) -> Grounds:
+    after_tool = bool(prompt.turns) and prompt.turns[-1]["role"] == "tool"
+    question, passages = question_and_passages(prompt.turns, prompt.sources)
+    return Grounds(question, passages, given=after_tool or bool(prompt.sources))
+
+
 class Transcript:
     """One reply as it arrives: its tokens, its text and its activations."""
 
     def __init__(
-        self, tokenizer: Tokenizer, prompt: Prompt, request: Request, given: Given | None = None
+        self,
+        tokenizer: Tokenizer,
+        prompt: Prompt,
+        request: Request,
+        given: Given | None = None,
+        grounds: Grounds | None = None,
     ) -> None:
         self.tokens: list[Token] = []  # Without their activations, which are in the trace.
         self.released = ""  # The text that no stop string can take back.
         self.finished = self.cut_off = False  # Cut off: by the limit on its length.
-        self._request, self._given = request, given
+        self._request, self._given, self._grounds = request, given, grounds or Grounds()
         after = prompt.tokens if prompt.grammar.raw else ()
         self._written = Detokenizer(tokenizer, prompt.stops, after)
         self._rows: Activations | None = None  # [taps, captured prompt tokens + tokens, hidden]
@@ -42,6 +55,11 @@ class Transcript:
     def offsets(self) -> Offsets:
         """Tokens that a stop string removed have none."""
         return self._given[1][: len(self.tokens)] if self._given else self._written.offsets
+
+    @property
+    def interrupted(self) -> bool:
+        """Ended in the middle: by its length, or by a stop string that is part of a sentence."""
+        return self.cut_off or self._written.stopped_by.lstrip(" ")[:1].isalnum()
 
     def add(self, update: Update) -> None:
         if (captured := update.prompt_activations) is not None:
@@ -67,7 +85,7 @@ class Transcript:
         figures = [(t.logprob, t.logit, t.entropy) for t in self.tokens[: len(offsets)]]
         logprobs, logits, entropies = np.array(figures, np.float32).reshape(-1, 3).T
         activations = dict(zip(self._request.taps, rows, strict=False))
-        return Trace(self.text, offsets, logprobs, logits, entropies, activations)
+        return Trace(self.text, offsets, logprobs, logits, entropies, activations, 0, self._grounds)
 
 
 def scored_start(text: str, prompt: Prompt) -> int:

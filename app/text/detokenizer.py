@@ -23,7 +23,7 @@ class Detokenizer:
         self, tokenizer: Tokenizer, stops: Iterable[str] = (), after: Sequence[int] = ()
     ) -> None:
         self.text = ""
-        self.stopped = False  # By a stop string, which is not part of `text`.
+        self.stopped_by = ""  # A stop string, which is not part of `text`.
         self._tokenizer = tokenizer
         self._stops = [stop for stop in stops if stop]
         self._offsets: list[tuple[int, int]] = []
@@ -37,6 +37,10 @@ class Detokenizer:
             del self._window[0]
         self._known = len(self._decode(self._window))
         self._unsettled = 0  # Tokens at the window's end that stop inside a character.
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.stopped_by)
 
     @property
     def offsets(self) -> Offsets:
@@ -61,9 +65,12 @@ class Detokenizer:
             self._window = self._window[-self._unsettled :]
             self._known, self._unsettled = len(self._decode(self._window)), 0
 
-        found = [at for stop in self._stops if (at := self.text.find(stop, self._released)) >= 0]
+        found = [
+            (at, stop) for stop in self._stops if (at := self.text.find(stop, self._released)) >= 0
+        ]
         if found:
-            self.text, self.stopped = self.text[: min(found)], True
+            at, self.stopped_by = min(found)
+            self.text = self.text[:at]
             return self.finish()
         return self._release(self._start_of_possible_stop())
 

@@ -10,12 +10,14 @@ import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
 from app.errors import UserError
+from app.text.sources import with_sources
 from app.text.turn import Grammar, opens_reasoning
 
 Message = dict[str, Any]
@@ -30,6 +32,8 @@ PLAIN_TEMPLATE = (
     "{% endif %}{% endfor %}Answer:"
 )
 PLAIN_STOPS = ("\n",)
+_NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_BOLD = re.compile(r"(?<![\w*])(\*\*)[^\s*](?:[^\n*]{0,200}[^\s*])?(\*\*)(?![\w*])")
 
 
 class PromptError(UserError):
@@ -42,6 +46,7 @@ class Conversation:
     tools: Sequence[Mapping[str, Any]] = ()
     template_options: Mapping[str, Any] = field(default_factory=dict)
     parallel_calls: bool = True
+    sources: Sequence[str] = ()  # Passages that are not in the messages.
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,13 @@ class Prompt:
     tokens: tuple[int, ...]
     grammar: Grammar = field(default_factory=Grammar)
     stops: tuple[str, ...] = ()
+    turns: Sequence[Message] = field(default=(), compare=False)  # What the tokens say, as text.
+    sources: Sequence[str] = field(default=(), compare=False)
 
 
 class PromptBuilder:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, today: datetime | None = None) -> None:
+        """`today` is the date for a template that writes it, in place of the real one."""
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise UserError("This model's tokenizer has no tokenizer.json form, which is needed.")
         self._templating = tokenizer
@@ -63,6 +71,10 @@ class PromptBuilder:
         self.tokenizer.no_padding()
         self.plain = not tokenizer.chat_template
         self.template: str = PLAIN_TEMPLATE if self.plain else tokenizer.get_chat_template()
+        dated = self.template
+        if today:
+            dated = _NOW.sub(lambda call: json.dumps(today.strftime(call[2])), dated)
+        self._in_place = dated if self.plain or dated != self.template else None  # Of its own.
         self.stops = PLAIN_STOPS if self.plain else ()
 
         added = self.tokenizer.get_added_tokens_decoder()
@@ -85,10 +97,14 @@ class PromptBuilder:
     def render(self, conversation: Conversation) -> Prompt:
         """The prompt that asks for the next assistant turn."""
         tools = conversation.tools if "tools" in self.template else ()
-        tokens = self.chat(conversation.messages, tools, conversation.template_options)
+        turns = [_normalised(message) for message in conversation.messages]
+        tokens = self.chat(
+            with_sources(turns, conversation.sources), tools, conversation.template_options
+        )
         names = frozenset(tool["function"]["name"] for tool in tools)
         opened = opens_reasoning(self.tokenizer, tokens)
-        return Prompt(tokens, Grammar(opened, names, conversation.parallel_calls), self.stops)
+        grammar = Grammar(opened, names, conversation.parallel_calls)
+        return Prompt(tokens, grammar, self.stops, turns, conversation.sources)
 
     def chat(
         self,
@@ -116,7 +132,19 @@ class PromptBuilder:
         return tuple(ids[1:] if doubled else ids)
 
     def reply(self, text: str) -> tuple[tuple[int, ...], Offsets]:
-        """The tokens with which the model would have written `text` as its turn."""
+        """The tokens with which the model would have written `text` as its turn.
+
+        Bold type is left out: a model that would not have used it reads it as a sign of error.
+        """
+        stars = {at for bold in _BOLD.finditer(text) for n in (1, 2) for at in range(*bold.span(n))}
+        if not stars:
+            return self._reply(text)
+        kept = [at for at in range(len(text)) if at not in stars]
+        tokens, offsets = self._reply("".join(text[at] for at in kept))
+        kept.append(len(text))
+        return tokens, tuple((kept[a], kept[b - 1] + 1 if b > a else kept[a]) for a, b in offsets)
+
+    def _reply(self, text: str) -> tuple[tuple[int, ...], Offsets]:
         lead = " " if self.plain and text[:1].strip() else ""  # What follows "Answer:".
         _require_unicode(text)
         aliased = self._control.search(text)
@@ -144,7 +172,7 @@ class PromptBuilder:
     def _apply(self, turns: list[Message], options: dict[str, Any]) -> str:
         rendered: str = self._templating.apply_chat_template(
             turns,
-            chat_template=PLAIN_TEMPLATE if self.plain else None,
+            chat_template=self._in_place,
             tokenize=False,
             add_generation_prompt=True,
             **options,

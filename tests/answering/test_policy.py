@@ -31,7 +31,8 @@ def abstains(server, reply="Oslo", body=None, **correctness):
 
 def test_disabled_scoring_is_skipped_and_taps_nothing(server):
     verdict = server.choice(max_tokens=2, correctness={"enabled": False})["correctness"]
-    assert verdict == {"status": "skipped", "probability": None, "skill": None, "answer": None}
+    nothing = {"probability": None, "skill": None, "answer": None}
+    assert verdict == {"status": "skipped", "reason": "disabled", **nothing}
     assert server.requests[-1].taps == ()
 
 

@@ -10,7 +10,7 @@ import serving
 import torch
 from serving import events, wait_until
 
-from app.scoring.detector import Detector
+from app.scoring.detector import Scoring
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_activations_that_are_not_numbers_give_no_probability(server):
 
 
 def test_a_detector_that_fails_loses_the_score_and_not_the_reply(server, monkeypatch):
-    monkeypatch.setattr(Detector, "judge", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(Scoring, "finish", lambda *_, **__: 1 / 0)
     server.script("Oslo")
     choice = server.choice()
     assert (choice["message"]["content"], choice["correctness"]["status"]) == ("Oslo", "skipped")

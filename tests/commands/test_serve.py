@@ -14,7 +14,6 @@ import pytest
 from serving import QUESTION
 
 import misgiving
-from app.api import server as process
 from probes import folder
 
 ROOT = Path(misgiving.__file__).parent
@@ -22,9 +21,8 @@ ROOT = Path(misgiving.__file__).parent
 
 @pytest.fixture
 def refusal(command, monkeypatch, tmp_path):
-    """Why a command would not start. `serve` leaves the process's log and signals as they were."""
+    """Why a command would not start. `serve` leaves the process's signals as they were."""
     monkeypatch.setenv("MISGIVING_HOME", str(tmp_path))
-    monkeypatch.setattr(process, "configure_log", lambda: None)
     hangup = signal.getsignal(signal.SIGHUP)
     yield lambda *arguments: command(*arguments, status=2).err
     signal.signal(signal.SIGHUP, hangup)

@@ -1,15 +1,17 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import planted
 import pytest
 import random_probe
 
 from probes import folder
 from probes.card import Certificate, ModelCard
 from probes.errors import ProbeError
-from probes.folder import to_tensors
 from probes.probe import Probe
+from probes.tensors import to_tensors
 
 MODEL = ModelCard(name="m", fingerprint="f", precision="float32", hidden_size=4, template_hash="t")
 
@@ -26,8 +28,7 @@ def probe(seed=0):
 
 def assert_same(one, other):
     assert one.card == other.card
-    for name, skill in one.skills.items():
-        np.testing.assert_equal(to_tensors(name, skill), to_tensors(name, other.skills[name]))
+    np.testing.assert_equal(to_tensors(one), to_tensors(other))
 
 
 @pytest.fixture
@@ -39,6 +40,19 @@ def saved(tmp_path):
 def test_a_probe_comes_back_whole(saved):
     assert_same(folder.load(saved), probe())
     assert sorted(path.name for path in saved.iterdir()) == ["probe.json", "probe.safetensors"]
+
+
+def test_claim_heads_and_the_questions_seen_come_back_whole(tmp_path):
+    model = MODEL.model_copy(update={"hidden_size": planted.HIDDEN})
+    skill = replace(random_probe.skill(planted.HIDDEN, "layer"), seen=frozenset({7, 2**32 - 1}))
+    whole = Probe(model, {"facts": skill}, planted.heads())
+    folder.save(whole, tmp_path)
+    assert_same(folder.load(tmp_path), whole)
+    assert folder.load(tmp_path).seen == {
+        "facts": skill.seen,
+        "claims/knowledge": None,
+        "claims/sources": None,
+    }
 
 
 def test_a_probe_stored_in_format_1_opens_whole():
@@ -59,7 +73,7 @@ def test_a_truncated_file_is_refused_with_a_remedy(saved, name, share):
     [
         ({"format_version": 99}, "format version 99.*Upgrade"),
         ({"format_version": None}, "no format_version"),
-        ({"skills": {}}, "probe.json, skills"),
+        ({"skills": {}}, "no skill and no claim heads"),
         ({"model": MODEL.model_dump() | {"hidden_size": 5}}, "should be"),
     ],
 )

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from app.scoring.detector import Detector
+from app.scoring.verdict import Verdict
 from probes import folder
 
 BUNDLED = Path(__file__).parents[2] / "probes" / "bundled"
@@ -25,7 +26,11 @@ def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
 
 
 def test_the_default_model_can_keep_errors_under_a_fifth():
-    assert 0.5 < Detector(bundled("1.7B")).threshold(0.2, "facts", "greedy") < 1
+    assert (
+        0.5
+        < Detector(bundled("1.7B")).threshold(0.2, Verdict("scored", skill="facts"), "greedy")
+        < 1
+    )
 
 
 @pytest.mark.parametrize("size", ["360M", "1.7B"])

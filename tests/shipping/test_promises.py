@@ -153,7 +153,8 @@ def test_its_run_is_reused(release, expected, command, monkeypatch):
 
     monkeypatch.setattr(workers, "load_engine", load_engine)
     command(*expected["train"], "--out", "again")
-    assert {request.forced for engine in engines for request in engine.requests} == stored
+    asked = {request.forced for engine in engines for request in engine.requests}
+    assert asked - {()} == stored  # A few bare prompts are read for the estimate of time.
     now, then = (folder.load(release / name).skills["facts"].card for name in ("again", "probe"))
     assert (now.data, now.metrics["rows"]) == (then.data, then.metrics["rows"])
 

@@ -43,6 +43,7 @@ def _world(atlas_model, tmp_path_factory):
         folder / "probe",
     )
     flags = ("--data", world.questions, "--vary", 0, "--report", "quick", "--out", world.probe)
+    flags += ("--no-claims",)
     run("train", *world.flags, *flags)
     return world
 
@@ -76,14 +77,14 @@ def collector(world):
 
 @pytest.fixture
 def submitted(monkeypatch, new_home):
-    """Every request that reaches an engine in this process, with nothing stored by other tests."""
+    """Every reply asked of an engine in this process, with nothing stored by other tests."""
     from app.engine.local.engine import LocalEngine
 
     seen, submit = [], LocalEngine.submit
 
     def watched(engine, requests):
         requests = list(requests)
-        seen.extend(request for request, _ in requests)
+        seen.extend(request for request, _ in requests if request.forced != ())
         return submit(engine, requests)
 
     monkeypatch.setattr(LocalEngine, "submit", watched)

@@ -3,24 +3,28 @@
 Whatever is on disk already is not computed again: a known reply that lacks a tap is teacher-forced.
 """
 
-import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from app.cluster import connected
 from app.engine.interface import Checkpoint, Request
-from app.errors import UserError
 from app.home import folder_name, home
-from app.scoring.transcript import scored_start, tapped
+from app.scoring.transcript import grounds_of, scored_start, tapped
 from app.text.detokenizer import Detokenizer
 from app.text.prompt import Offsets, PromptBuilder
+from probes.grounds import Grounds
 from probes.trace import Trace
 from training.collecting.store import ActivationCache, ReplyStore, StoredReply
 from training.collecting.workers import Assignment, LocalWorker, Worker
 from training.examples import Collected, Example, Order, key_of
 from training.progress import progress
+
+# For templates that write the date. The real one would make a new prompt of each row at midnight.
+TRAINING_DAY = datetime(2026, 3, 12)
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class _Known:
 class Collector:
     def __init__(self, checkpoint: Checkpoint, worker: Worker) -> None:
         self.checkpoint, self.model, self._worker = checkpoint, worker.model, worker
-        self.prompts = PromptBuilder(checkpoint.tokenizer)
+        self.prompts = PromptBuilder(checkpoint.tokenizer, TRAINING_DAY)
         run = f"{folder_name(checkpoint.name)}-{checkpoint.fingerprint[:12]}-{checkpoint.precision}"
         self.folder = home() / "runs" / run
         self._replies = ReplyStore(self.folder)
@@ -47,11 +51,8 @@ class Collector:
     ) -> list[Collected]:
         """One reply an order, in order. Each can give its trace at these taps."""
         known = {order: self._known(order) for order in orders}
-        pending = [
-            order
-            for order, own in known.items()
-            if own is None or self._cache.missing(key_of(order.prompt.tokens, own.tokens), taps)
-        ]
+        pending = [order for order, own in known.items() if self._lacks(order, own, taps)]
+        pending.sort(key=lambda order: order.prompt.tokens)  # Neighbours share their prefill.
         if pending:
             assignments = (
                 _assignment(number, order, known[order], tuple(taps))
@@ -68,9 +69,27 @@ class Collector:
         """Afterwards these examples' replies have the taps too."""
         self.collect([example.question.order for example in examples], taps, label)
 
+    def pending(self, orders: Sequence[Order]) -> list[Order]:
+        """Those that the model has yet to run."""
+        return [
+            order for order in dict.fromkeys(orders) if self._lacks(order, self._known(order), ())
+        ]
+
+    def pace(self, orders: Sequence[Order]) -> float:
+        """The seconds that it takes to run these, of which nothing is kept."""
+        start = time.monotonic()
+        for _ in self._worker.run(
+            _assignment(n, order, self._known(order), ()) for n, order in enumerate(orders)
+        ):
+            pass
+        return time.monotonic() - start
+
     def close(self) -> None:
         self._replies.close()
         self._cache.close()
+
+    def _lacks(self, order: Order, known: _Known | None, taps: Sequence[str]) -> bool:
+        return known is None or self._cache.missing(key_of(order.prompt.tokens, known.tokens), taps)
 
     def _known(self, order: Order) -> _Known | None:
         if order.response is not None:
@@ -88,26 +107,25 @@ class Collector:
     def _store(
         self, order: Order, known: _Known | None, written: StoredReply, trace: Trace
     ) -> _Known:
-        try:
-            if known is None:
-                self._replies.put(order.key, written)
-                known = self._decoded(order, written)
-            self._cache.put(key_of(order.prompt.tokens, known.tokens), trace)
-        except sqlite3.OperationalError as error:
-            raise UserError(
-                f"Cannot write to {self.folder}: {error}. Make room, and run the command again."
-            ) from error
+        if known is None:
+            self._replies.put(order.key, written)
+            known = self._decoded(order, written)
+        self._cache.put(key_of(order.prompt.tokens, known.tokens), trace)
         return known
 
     def _collected(self, order: Order, known: _Known) -> Collected:
-        read = partial(self._trace, key_of(order.prompt.tokens, known.tokens), known)
+        read = partial(
+            self._trace, key_of(order.prompt.tokens, known.tokens), known, grounds_of(order.prompt)
+        )
         start = scored_start(known.text, order.prompt)
         return Collected(known.text, known.offsets, known.cut_off, start, read)
 
-    def _trace(self, key: bytes, known: _Known, taps: Sequence[str]) -> Trace:
+    def _trace(self, key: bytes, known: _Known, grounds: Grounds, taps: Sequence[str]) -> Trace:
         logprobs, logits, entropies = self._cache.figures(key)
         activations = {tap: self._cache.get(key, tap) for tap in taps}
-        return Trace(known.text, known.offsets, logprobs, logits, entropies, activations)
+        return Trace(
+            known.text, known.offsets, logprobs, logits, entropies, activations, 0, grounds
+        )
 
 
 def _assignment(

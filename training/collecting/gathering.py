@@ -27,12 +27,12 @@ def gather(
     pairs = [
         (question.row, reply.content) for question, reply in zip(questions, replies, strict=True)
     ]
-    ungraded = [(row, text) for row, text in pairs if row.answers and not _has_verdict(row)]
+    ungraded = [(row, text) for row, text in pairs if _is_graded(row)]
     graded = iter(verdicts(ungraded, judge))
     examples = []
     for question, reply in zip(questions, replies, strict=True):
         row = question.row
-        correct = bool(row.correct) if _has_verdict(row) or not row.answers else next(graded)
+        correct = next(graded) if _is_graded(row) else bool(row.correct)
         gold_span = locate(row, reply.content) if correct and row.answers else None
         examples.append(Example(question, reply, correct, gold_span))
     return examples
@@ -48,8 +48,10 @@ def looks_foreign(traces: Sequence[Trace]) -> bool:
     return surprisal > 1.1 * sum(float(trace.entropies.sum()) for trace in traces)
 
 
-def _has_verdict(row: Row) -> bool:
-    return row.response is not None and row.correct is not None
+def _is_graded(row: Row) -> bool:
+    """A verdict that came with the reply outranks the grader's."""
+    has_verdict = row.response is not None and row.correct is not None
+    return bool(row.answers or row.unanswerable) and not has_verdict
 
 
 def resample(examples: Sequence[Example], count: int, gather: Gather) -> list[Resampled]:

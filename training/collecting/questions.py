@@ -7,18 +7,22 @@ from random import Random
 from app.engine.interface import Sampling
 from app.errors import UserError
 from app.text.prompt import Conversation, Message, PromptError
+from app.text.turn import END_THINK
+from probes.card import Basis
 from training import splits
 from training.collecting.collector import Collector
-from training.collecting.dressing import READING, dressed, retrieved
 from training.data.sources import Source
-from training.data.tasks import Task
 from training.examples import Order, Question
-from training.progress import say
+from training.lessons.dressing import among, dressed, placed
+from training.lessons.lesson import ORIGIN
+from training.progress import warn
 from training.row import Row
 from training.settings import Asking
 
 SAMPLED_SHARE = 0.4  # Of the varied questions.
 TEMPERATURES = (0.7, 0.7, 1.0)
+MISSED_SHARE = 0.2  # Of the varied questions with a passage, which a retriever is made to miss.
+DISTRACTED_SHARE = 0.4
 RESERVED = 2000  # For certificates, unless told otherwise, where twice as many are left to fit on.
 
 
@@ -38,68 +42,109 @@ def _user_turn(row: Row) -> str:
     return "\n\n".join(parts)
 
 
+def order_for(collector: Collector, row: Row, asking: Asking, max_tokens: int) -> Order | None:
+    """None if it does not fit in the model's context. Raises PromptError."""
+    prompts = collector.prompts
+    prompt = prompts.render(
+        Conversation(conversation(row, asking.system_prompt), (), asking.template_options)
+    )
+    if (response := row.response) is None:
+        order = Order(prompt, max_tokens + asking.thinking_tokens)
+    else:
+        if prompt.grammar.opened and row.origin == ORIGIN:
+            response = f"{END_THINK}\n\n{response}"
+        order = Order(prompt, len(prompts.reply(response)[0]), response)
+    return order if len(prompt.tokens) + order.max_tokens <= collector.model.context else None
+
+
 def pose(collector: Collector, sources: Sequence[Source], asking: Asking) -> list[Question]:
-    """The sources' rows as prompts, without those that do not fit in the model's context."""
     pairs = [(source, row) for source in sources for row in source.rows]
-    prompts, context, options = collector.prompts, collector.model.context, asking.template_options
-    questions, too_long = [], []
-    for (source, row), group in zip(pairs, splits.groups([row for _, row in pairs]), strict=True):
+    lengths = [(source.name, row, asking.max_tokens or source.max_tokens) for source, row in pairs]
+    return [question for question in posed(collector, lengths, asking) if question]
+
+
+def posed(
+    collector: Collector, rows: Sequence[tuple[str, Row, int]], asking: Asking
+) -> list[Question | None]:
+    """Each row comes with its source and its longest reply. None: the model cannot take it."""
+    questions: list[Question | None] = []
+    too_long = []
+    for (source, row, length), group in zip(
+        rows, splits.groups([r for _, r, _ in rows]), strict=True
+    ):
         try:
-            prompt = prompts.render(
-                Conversation(conversation(row, asking.system_prompt), (), options)
-            )
+            order = order_for(collector, row, asking, length)
         except PromptError as error:
-            raise UserError(f"{row.origin or source.name}: {error}") from error
-        if row.response is None:
-            order = Order(prompt, asking.max_tokens or source.max_tokens)
-        else:
-            order = Order(prompt, len(prompts.reply(row.response)[0]), row.response)
-        if len(prompt.tokens) + order.max_tokens > context:
-            too_long.append(row.origin or source.name)
-        else:
-            questions.append(Question(row, source.name, group, order))
+            if row.origin != ORIGIN:
+                raise UserError(f"{row.origin or source}: {error}") from error
+            order = None
+        questions.append(Question(row, source, group, order, splits.digest(row)) if order else None)
+        if order is None and row.origin != ORIGIN:
+            too_long.append(row.origin or source)
     if too_long:
         problem = (
-            f"{len(too_long)} rows do not fit, with their replies, in a context of {context} "
-            f"tokens (the first: {too_long[0]}). Raise --max-model-len, or lower --max-tokens."
+            f"{len(too_long)} rows do not fit, with their replies, in a context of "
+            f"{collector.model.context} tokens (the first: {too_long[0]}). Raise --max-model-len, "
+            "or lower --max-tokens."
         )
-        if not questions:
+        if not any(questions):
             raise UserError(problem)
-        say(f"Warning: {problem} They are left out.")
+        warn(f"{problem} They are left out.")
     return questions
 
 
 def vary(
-    collector: Collector, questions: Sequence[Question], skill: str, share: float, asking: Asking
+    collector: Collector,
+    questions: Sequence[Question],
+    basis: Basis | None,
+    share: float,
+    asking: Asking,
 ) -> list[Question]:
     """Rows that hold a conversation or a reply are real traffic, and stay as they are."""
-    with_passages = [q.row for q in questions if q.row.context] if skill == READING else []
+    plain = [q.row for q in questions if not q.row.messages and q.row.response is None]
+    passages = [row.context for row in plain if row.context] if basis == "sources" else []
     varied = []
     for question in questions:
-        random, row = Random(question.group), question.row
+        random, row = Random(question.digest), question.row
         if random.random() < share and not row.messages and row.response is None:
-            question = _varied(collector, question, with_passages, asking, random)
+            question = _varied(collector, question, passages, asking, random)
         varied.append(question)
     return varied
 
 
 def _varied(
-    collector: Collector, question: Question, others: Sequence[Row], asking: Asking, random: Random
+    collector: Collector, question: Question, others: Sequence[str], asking: Asking, random: Random
 ) -> Question:
     """As it was, where the template or the context cannot take the other way."""
-    row, order = question.row, question.order
-    if row.context and others:
-        row = replace(row, messages=tuple(retrieved(row, others, random)))
-    messages = dressed(conversation(row, asking.system_prompt), random)
+    row = question.row
+    if row.context and others and not row.choices:
+        row = _retrieved(row, row.context, others, random)
+    else:
+        row = replace(row, messages=tuple(dressed(conversation(row, asking.system_prompt), random)))
     try:
-        prompt = collector.prompts.render(Conversation(messages, (), asking.template_options))
+        order = order_for(
+            collector, row, asking, question.order.max_tokens - asking.thinking_tokens
+        )
     except PromptError:
-        return question
-    if len(prompt.tokens) + order.max_tokens > collector.model.context:
+        order = None
+    if order is None:
         return question
     if random.random() < SAMPLED_SHARE:
         order = replace(order, sampling=Sampling(random.choice(TEMPERATURES), seed=question.group))
-    return replace(question, order=replace(order, prompt=prompt), varied=True)
+    return replace(question, row=row, order=order, varied=True)
+
+
+def _retrieved(row: Row, passage: str, others: Sequence[str], random: Random) -> Row:
+    """As a retriever would put it: among distractors, and at times with no passage that answers."""
+    missed, passages = random.random() < MISSED_SHARE, [passage]
+    if missed or random.random() < DISTRACTED_SHARE:
+        passages = among(None if missed else passage, others, random)
+    if missed:
+        passages = [
+            p for p in passages[1:] if p != passage and not any(a in p for a in row.answers)
+        ]
+        row = replace(row, answers=(), unanswerable=True)
+    return replace(row, messages=tuple(placed(row.question, passages, random)))
 
 
 @dataclass(frozen=True)
@@ -109,24 +154,29 @@ class Partition:
     tested: list[Question]
 
 
-def partition(collector: Collector, task: Task, asking: Asking, reserve: int | None) -> Partition:
+def partition(
+    collector: Collector,
+    sources: Sequence[Source],
+    test_sources: Sequence[Source],
+    asking: Asking,
+    reserve: int | None,
+) -> Partition:
     """Rows that ask the same stay together."""
-    questions = pose(collector, [*task.sources, *task.test_sources], asking)
-    if task.test_sources:
-        named = {id(row) for source in task.test_sources for row in source.rows}
+    questions = pose(collector, [*sources, *test_sources], asking)
+    if test_sources:
+        named = {id(row) for source in test_sources for row in source.rows}
         tested = [question for question in questions if id(question.row) in named]
     else:
         tested = [question for question in questions if splits.is_test(question.group)]
+        tested = [question for question in tested if question.row.origin != ORIGIN] or tested
     held_out = {question.group for question in tested}
     rest = sorted((q for q in questions if q.group not in held_out), key=lambda q: q.group)
     groups = list(dict.fromkeys(question.group for question in rest))
-    if task.label_free:
-        reserve = 0
-    elif reserve is None:
+    if reserve is None:
         reserve = RESERVED if len(groups) >= 3 * RESERVED else 0
     if len(groups) - reserve < 2 * splits.FOLDS or not tested:
         raise UserError(
-            f"Too few distinct questions for the skill {task.skill}: {len(groups)} to train on, "
+            f"Too few distinct questions in {sources[0].name}: {len(groups)} to train on, "
             f"{reserve} of them for --certify, and {len(tested)} rows to test on. Add more."
         )
     reserved = set(groups[len(groups) - reserve :])

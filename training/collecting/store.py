@@ -5,7 +5,8 @@ Both are SQLite files, so a killed process loses only what it had not committed.
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from app.errors import UserError
 from probes.trace import Floats, Trace
 
 FORMAT_VERSION = 1
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _FIGURES = ""  # In place of a tap's path: the tokens' log-probabilities, logits and entropies.
 
 
@@ -24,9 +26,49 @@ class StoredReply:
     cut_off: bool  # By the limit on its length.
 
 
-class ReplyStore:
+class _Table:
+    """One SQLite file, whose every failure is told as a cause and a remedy."""
+
+    def __init__(self, path: Path, table: str, remedy: str) -> None:
+        self._path, self._remedy = path, remedy
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(path, timeout=60)
+        except (OSError, sqlite3.Error) as error:
+            raise UserError(
+                f"Cannot write {path}: {error}. Set MISGIVING_HOME elsewhere."
+            ) from error
+        with self._explained():
+            (version,) = self._database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise UserError(
+                    f"{path} has format version {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Misgiving."
+                )
+            self._database.executescript(
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                f"CREATE TABLE IF NOT EXISTS {table}; PRAGMA user_version = {FORMAT_VERSION};"
+            )
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with self._database:
+                yield
+        except (sqlite3.DatabaseError, ValueError, TypeError, ZeroDivisionError) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_ROOM:
+                raise UserError(
+                    f"Cannot write to {self._path}: {error}. Make room, and run the command again."
+                ) from error
+            raise UserError(f"Cannot read {self._path}: {error}. {self._remedy}") from error
+
+
+class ReplyStore(_Table):
     def __init__(self, folder: Path) -> None:
-        self._database = _open(
+        super().__init__(
             folder / "replies.sqlite",
             "replies (key BLOB PRIMARY KEY, tokens TEXT NOT NULL, cut_off INTEGER NOT NULL)",
             "Move it away to collect the replies again.",
@@ -34,21 +76,19 @@ class ReplyStore:
 
     def get(self, key: bytes) -> StoredReply | None:
         query = "SELECT tokens, cut_off FROM replies WHERE key = ?"
-        found = self._database.execute(query, (key,)).fetchone()
-        return StoredReply(tuple(json.loads(found[0])), bool(found[1])) if found else None
+        with self._explained():
+            found = self._database.execute(query, (key,)).fetchone()
+            return StoredReply(tuple(json.loads(found[0])), bool(found[1])) if found else None
 
     def put(self, key: bytes, reply: StoredReply) -> None:
-        with self._database:
-            values = (key, json.dumps(reply.tokens), reply.cut_off)
+        values = (key, json.dumps(reply.tokens), reply.cut_off)
+        with self._explained():
             self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", values)
 
-    def close(self) -> None:
-        self._database.close()
 
-
-class ActivationCache:
+class ActivationCache(_Table):
     def __init__(self, folder: Path) -> None:
-        self._database = _open(
+        super().__init__(
             folder / "activations.sqlite",
             "arrays (key BLOB, tap TEXT, rows INTEGER, halved INTEGER, data BLOB, "
             "PRIMARY KEY (key, tap))",
@@ -56,13 +96,14 @@ class ActivationCache:
         )
 
     def missing(self, key: bytes, taps: Iterable[str]) -> bool:
-        held = self._database.execute("SELECT tap FROM arrays WHERE key = ?", (key,))
-        return bool({_FIGURES, *taps} - {tap for (tap,) in held})
+        with self._explained():
+            held = self._database.execute("SELECT tap FROM arrays WHERE key = ?", (key,))
+            return bool({_FIGURES, *taps} - {tap for (tap,) in held})
 
     def put(self, key: bytes, trace: Trace) -> None:
         figures = np.stack([trace.logprobs, trace.logits, trace.entropies])
         arrays = {_FIGURES: figures, **trace.activations}
-        with self._database:
+        with self._explained():
             self._database.executemany(
                 "INSERT OR IGNORE INTO arrays VALUES (?, ?, ?, ?, ?)",
                 ((key, tap, len(array), *_packed(array)) for tap, array in arrays.items()),
@@ -74,14 +115,12 @@ class ActivationCache:
 
     def get(self, key: bytes, tap: str) -> Floats:
         query = "SELECT rows, halved, data FROM arrays WHERE key = ? AND tap = ?"
-        rows, halved, data = self._database.execute(query, (key, tap)).fetchone()
-        if halved:
-            data = np.left_shift(np.frombuffer(data, np.uint16), 16, dtype=np.uint32)
-        values = np.frombuffer(data, np.float32)
-        return values.reshape(rows, len(values) // rows)
-
-    def close(self) -> None:
-        self._database.close()
+        with self._explained():
+            rows, halved, data = self._database.execute(query, (key, tap)).fetchone()
+            if halved:
+                data = np.left_shift(np.frombuffer(data, np.uint16), 16, dtype=np.uint32)
+            values = np.frombuffer(data, np.float32)
+            return values.reshape(rows, len(values) // rows)
 
 
 def _packed(array: Floats) -> tuple[bool, bytes]:
@@ -90,27 +129,3 @@ def _packed(array: Floats) -> tuple[bool, bytes]:
     if (bits & 0xFFFF).any():
         return False, bits.tobytes()
     return True, (bits >> 16).astype(np.uint16).tobytes()
-
-
-def _open(path: Path, table: str, remedy: str) -> sqlite3.Connection:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path, timeout=60)
-    except (OSError, sqlite3.Error) as error:
-        raise UserError(f"Cannot write {path}: {error}. Set MISGIVING_HOME elsewhere.") from error
-    try:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            database.close()
-            raise UserError(
-                f"{path} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade Misgiving."
-            )
-        database.executescript(
-            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            f"CREATE TABLE IF NOT EXISTS {table}; PRAGMA user_version = {FORMAT_VERSION};"
-        )
-    except sqlite3.DatabaseError as error:
-        database.close()
-        raise UserError(f"Cannot read {path}: {error}. {remedy}") from error
-    return database

@@ -12,6 +12,7 @@ import typer
 
 from app.commands.options import with_engine
 from app.engine.settings import EngineSettings
+from app.errors import UserError
 from training.commands import options
 from training.commands.reading import with_columns, with_judge
 from training.data.columns import Columns
@@ -32,6 +33,7 @@ class Analysis(StrEnum):
 @with_engine
 @options.with_selection
 def analyze(
+    context: typer.Context,
     analysis: Annotated[Analysis, typer.Argument(help="Which one to run.")],
     selection: Selection,
     engine: EngineSettings,
@@ -43,18 +45,32 @@ def analyze(
     as_json: options.Json = False,
 ) -> None:
     """Run one of the paper's analyses: AUC by layer and token, all baselines, or transfer."""
-    from training.data.tasks import plan
+    from training.pipeline.tasks import plan
 
-    planned = plan(selection, more, columns)
+    asked_for_router = (
+        getattr(context.get_parameter_source("fitting_router"), "name", "") == "COMMANDLINE"
+    )
+    idle = {
+        "--error-types": fitting.error_types,
+        "--router": fitting.router and asked_for_router,
+        "--certify": fitting.certify,
+    }
+    options.refuse_idle(idle, "on an analysis")
+    planned = plan(selection, more, columns, asking, judge).tasks
+    options.refuse_unused(selection, fitting, label_free=any(task.label_free for task in planned))
+    if not planned:
+        raise UserError("The analyses are of short answers. Name questions with --data.")
 
     from app.engine.checkpoint import open_checkpoint
     from training.collecting.collector import collecting
     from training.pipeline import study
+    from training.pipeline.probe import asking_for
     from training.pipeline.skill import SkillTraining
     from training.report import terminal
 
-    fitting = replace(fitting, router=False, error_types=False)
-    with collecting(open_checkpoint(engine)) as collector:
+    checkpoint, fitting = open_checkpoint(engine), replace(fitting, router=False)
+    asking = asking_for(checkpoint, asking, None)
+    with collecting(checkpoint) as collector:
         trained = {
             task.skill: SkillTraining(collector, task, asking, fitting, judge).train()
             for task in planned

@@ -43,32 +43,44 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a probe: its AUC beside the baselines, its calibration and its spans."""
-    from training.data.tasks import load_sources
+    """Measure a probe: its AUC beside the baselines, its calibration, its spans and its claims."""
+    from training.pipeline.tasks import load_sources
 
     sources = load_sources([*(data or ()), *(more or ())], columns, "test", limit)
 
     from app.engine.checkpoint import open_checkpoint
     from probes.card import best_of
     from training.examples import score
+    from training.measuring.advice import Advice, advise
+    from training.measuring.claims import claims_by_source
     from training.pipeline.study import by_source
     from training.pipeline.trial import trial
-    from training.progress import say
+    from training.progress import warn
     from training.report import page, terminal
 
-    with trial(open_checkpoint(engine), probe, skill, sources, asking, judge) as run:
+    checkpoint = open_checkpoint(engine)
+    with trial(checkpoint, probe, skill, sources, asking, judge, keep_seen=True) as run:
         results = score(run.detector, run.examples, skill)
         samples = max(resamples or 0, (candidates or 1) - 1)
         tried = run.tried(samples, skill, best_of(candidates or 1)) if samples else []
         sections = by_source(run.collector, results, tried, candidates, run.asking, p_true)
-    if samples and not tried:
-        say("Warning: nothing was resampled, since grading a sample takes a gold answer.")
-
-    if as_json:
-        figures = {each.title: each.as_json() for each in sections}
-        own = {source.name: figures[source.name] for source in sources if source.name in figures}
-        print(json.dumps({**figures[sections[-1].title], "sources": own}))
-    else:
-        print("\n\n".join(map(terminal.section_lines, sections)))
-    if report:
-        page.write(report, run.detector.probe, sections)
+        claims = claims_by_source(run.checked(), f"on {run.rows_are}")
+        if samples and not tried:
+            warn("Nothing was resampled, since grading a sample takes a gold answer.")
+        measured = {each.title: each.figures for each in sections[-1:]} | {
+            c.title: c.figures for c in claims
+        }
+        advice = sum((advise(own).about(title) for title, own in measured.items()), Advice())
+        if as_json:
+            figures = {each.title: each.as_json() for each in sections}
+            own = {
+                source.name: figures[source.name] for source in sources if source.name in figures
+            }
+            of_claims = {"claims": {each.name: each.figures for each in claims}} if claims else {}
+            whole = figures[sections[-1].title] if sections else {}
+            print(json.dumps({**whole, "sources": own, **of_claims}))
+        else:
+            tables = [*map(terminal.section_lines, sections), *map(terminal.claim_lines, claims)]
+            print(terminal.advice_lines(advice), *tables, sep="\n\n")
+        if report:
+            page.write(report, run.detector.probe, advice, sections, claims)

@@ -53,22 +53,22 @@ def import_probe(
     from probes.card import Reading
     from probes.probe import Probe
     from training.collecting.collector import collecting
-    from training.commands.options import destination
+    from training.commands.destination import destination
     from training.fitting.layers import layers_of
     from training.pipeline.span_source import borrow_span_head
     from training.updating.importing import imported_skill, read_regression
 
     checkpoint = open_checkpoint(engine)
-    model, out = describe(checkpoint), destination(out, checkpoint.name)
+    model = describe(checkpoint)
     head = read_regression(file, model.hidden_size, right_class)
-    with collecting(checkpoint) as collector:
+    with destination(out, checkpoint.name) as out, collecting(checkpoint) as collector:
         layers = layers_of(collector.model, tap)
         if layer >= len(layers):
             raise UserError(f"--layer must be from 0 to {len(layers) - 1} for {model.name}.")
         borrowed = borrow_span_head(collector, DEFAULT_SKILL, span_from, Asking())
-    if borrowed is None and "span" in token:
-        raise UserError(f"--token {token} needs a span head. Name questions with --span-from.")
-    reading = Reading(tap=layers[layer], pooling=token)
-    skill = imported_skill(file.name, head, reading, borrowed[0] if borrowed else None)
-    folder.save(Probe(model, {DEFAULT_SKILL: skill}), out)
+        if borrowed is None and "span" in token:
+            raise UserError(f"--token {token} needs a span head. Name questions with --span-from.")
+        reading = Reading(tap=layers[layer], pooling=token)
+        skill = imported_skill(file.name, head, reading, borrowed[0] if borrowed else None)
+        folder.save(Probe(model, {DEFAULT_SKILL: skill}), out)
     print(f"{skill.card.notes[0]}\nProbe: {out}")

@@ -1,6 +1,6 @@
 """The options that the commands which make, change and measure probes have in common."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +8,6 @@ import typer
 
 from app.commands.options import Flag, option_group
 from app.errors import UserError
-from app.home import own_probe_folder
 from training.settings import Asking, Fitting, Selection
 
 Data = Annotated[
@@ -30,7 +29,7 @@ ForcedSkill = Annotated[str | None, typer.Option(help="Use this skill, and bypas
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 _ASKING = {
-    "max_tokens": Flag("The longest reply. By default 64, and 256 for worked solutions.", min=1),
+    "max_tokens": Flag("The longest reply. By default 64, or as the rows need.", min=1),
     "system_prompt": Flag("For rows that have none: the one that production uses."),
     "chat_template_kwargs": Flag('Such as {"enable_thinking": false}.', metavar="JSON"),
 }
@@ -44,11 +43,27 @@ _SELECTION = {
     "test_data": Flag("Report on these rows, not on a fifth of --data.", metavar="SOURCE"),
     "test_limit": Flag("--limit, for --test-data.", min=1),
 }
+_TEACHING = {
+    "documents": Flag(
+        "Learn from these Markdown, text, HTML and PDF files, with no labels.", metavar="DIR"
+    ),
+    "passages": Flag("How many of their passages to write questions on.", min=1),
+    "facts": Flag("Tables of facts, to mark the model's descriptions by.", metavar="DIR"),
+    "subjects": Flag("How many of their subjects the model describes.", min=1),
+    "claims": Flag(
+        "Make claim heads. By default, unless there is no router.", "claims/--no-claims"
+    ),
+    "material": Flag("The share of the bundled lessons to use.", min=0.02, max=1),
+    "hours": Flag("Use only as many rows as fit in about this time.", min=0.01),
+}
 with_selection = option_group("selection", Selection, _SELECTION, "Rows", environment=False)
+with_teaching = option_group(
+    "selection", Selection, _SELECTION | _TEACHING, "Rows", environment=False
+)
 
 _FITTING = {
     "tap": Flag("Which output of each layer the correctness head reads."),
-    "layers": Flag("The layers to read, such as 12,15,18. By default the best three."),
+    "layers": Flag("The layers to read, such as 12,15,18. By default the best five."),
     "span_from": Flag("Take the span head from a probe, or from questions.", metavar="SOURCE"),
     "router": Flag("Learn which prompts are out of scope."),
     "vary": Flag(
@@ -64,14 +79,29 @@ _FITTING = {
 with_fitting = option_group("fitting", Fitting, _FITTING, "Fitting", environment=False)
 
 
-def destination(out: Path | None, model: str) -> Path:
-    """`out`, or else where `serve` looks for this model's probe."""
-    folder = out or own_probe_folder(model)
-    whole = folder.absolute()
-    nearest = next(path for path in (whole, *whole.parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UserError(
-            f"Cannot write the probe to {folder}: {nearest} is not a folder that you can write to. "
-            "Choose another --out."
-        )
-    return folder
+def refuse_idle(flags: Mapping[str, object], reason: str) -> None:
+    """`flags` holds whether each was given, where it would change nothing."""
+    for flag, given in flags.items():
+        if given:
+            raise UserError(f"{flag} has no effect {reason}. Leave it out.")
+
+
+def refuse_unused(selection: Selection, fitting: Fitting, *, label_free: bool) -> None:
+    needs: dict[str, tuple[object, dict[str, object]]] = {
+        "--test-data": (selection.test_data, {"--test-limit": selection.test_limit}),
+        "--documents": (
+            selection.documents,
+            {"--passages": selection.passages != Selection.passages},
+        ),
+        "--facts": (selection.facts, {"--subjects": selection.subjects != Selection.subjects}),
+        "--error-types": (
+            fitting.error_types,
+            {
+                "--resampled": fitting.resampled != Fitting.resampled,
+                "--resamples": fitting.resamples != Fitting.resamples and not label_free,
+            },
+        ),
+    }
+    for needed, (given, flags) in needs.items():
+        refuse_idle({} if given else flags, f"without {needed}")
+    refuse_idle({"--facts": selection.facts and selection.claims is False}, "with --no-claims")

@@ -1,5 +1,6 @@
-"""`misgiving train`: questions in; a probe and its report out."""
+"""`misgiving train`: rows or documents in; a probe and its report out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,7 +20,7 @@ from training.settings import Asking, Fitting, Selection
 @options.with_fitting
 @options.with_asking
 @with_engine
-@options.with_selection
+@options.with_teaching
 def train(
     selection: Selection,
     engine: EngineSettings,
@@ -46,41 +47,51 @@ def train(
         str | None, typer.Option(help="The Ray cluster for --workers. By default a new local one.")
     ] = None,
 ) -> None:
-    """Train a probe for a model: on your own questions or, with no --data, on TriviaQA."""
-    from training.data.tasks import plan
+    """Train a probe for a model: on your own rows or documents or, with neither, on TriviaQA."""
+    from training.pipeline.tasks import plan
+    from training.progress import say, warn
 
-    planned = plan(selection, more, columns)
+    options.refuse_idle({"--ray-address": ray_address and not workers}, "without --workers")
+    syllabus = plan(selection, more, columns, asking, judge)
+    options.refuse_unused(selection, fitting, label_free=any(t.label_free for t in syllabus.tasks))
 
     from app.engine.checkpoint import open_checkpoint
-    from app.scoring.lookup import describe, load_probe
+    from app.scoring.lookup import load_probe
     from probes import folder
     from training.collecting.collector import collecting
-    from training.commands.options import destination
+    from training.commands.destination import destination, set_aside
     from training.pipeline import study
-    from training.pipeline.skill import SkillTraining
-    from training.progress import say
+    from training.pipeline.probe import Training, asking_for, displaced
     from training.report import page, terminal
-    from training.updating.certificates import assemble
 
     checkpoint = open_checkpoint(engine)
-    out = destination(out, checkpoint.name)
     base = load_probe(checkpoint, probe) if extend or probe else None
-    asking = asking.in_mode(base.model.template_options if base else {})
-    model = describe(checkpoint).model_copy(update={"template_options": asking.template_options})
+    asking = asking_for(checkpoint, asking, base)
+    with destination(out, checkpoint.name) as wanted:
+        losing = [] if base else displaced(checkpoint, out, syllabus)
+        for line in losing:
+            warn(line)
+        with collecting(checkpoint, workers, ray_address) as collector:
+            made = Training(collector, selection, asking, fitting, judge, base).run(syllabus)
+            advice = replace(made.advice, limits=[*made.advice.limits, *losing])
+            print(terminal.advice_lines(advice), *terminal.of_training(made), sep="\n\n")
+            if not made.probe.measured:
+                raise typer.Exit(1)
+            out = set_aside(wanted, checkpoint.name) if advice.faults else wanted
+            folder.save(made.probe, out)
+            trained = list(made.skills.values())
+            transfer = study.transfer(collector, trained) if trained else None
 
-    with collecting(checkpoint, workers, ray_address) as collector:
-        trained = {
-            t.skill: SkillTraining(collector, t, asking, fitting, judge).train() for t in planned
-        }
-        made = assemble(collector, model, trained, base)
-        folder.save(made, out)
-        for name in trained:
-            print(terminal.of_skill(name, made.skills[name].card))
-        transfer = study.transfer(collector, list(trained.values()))
-        quick = study.by_skill(collector, trained, asking, fitting.tap, full=False)
-        page.write(out / page.REPORT, folder.load(out), quick, transfer)
-        print(f"Probe: {out}\nReport: {out / page.REPORT}", flush=True)
-        if report == "full":
-            say("The probe is ready to serve. What follows only completes its report.")
-            whole = study.by_skill(collector, trained, asking, fitting.tap, full=True)
-            page.write(out / page.REPORT, folder.load(out), whole, transfer)
+            def write(*, full: bool) -> None:
+                sections = study.by_skill(collector, made.skills, asking, fitting.tap, full)
+                page.write(
+                    out / page.REPORT, folder.load(out), advice, sections, made.claims, transfer
+                )
+
+            write(full=False)
+            print(f"\nProbe: {out}\nReport: {out / page.REPORT}", flush=True)
+            if out != wanted:
+                say(f"It is set aside, and {wanted} is as it was.")
+            if report == "full" and trained and not (selection.hours or advice.faults):
+                say("The probe is saved. What follows only completes its report.")
+                write(full=True)

@@ -31,7 +31,7 @@ def recalibrate(
     skill: options.ForcedSkill = None,
 ) -> None:
     """Fit a probe's probabilities to a few hundred verdicts on your own traffic."""
-    from training.data.tasks import load_sources
+    from training.pipeline.tasks import load_sources
 
     if not (data or more):
         raise UserError("Name the verdicts with --data: a record, a review sheet or questions.")
@@ -39,19 +39,22 @@ def recalibrate(
 
     from app.engine.checkpoint import open_checkpoint
     from probes import folder
-    from training.commands.options import destination
+    from training.commands.destination import destination
     from training.pipeline.trial import trial
     from training.updating import recalibration
 
     checkpoint = open_checkpoint(engine)
-    out = destination(out, checkpoint.name)
-    with trial(checkpoint, probe, skill, sources, asking, judge) as run:
-        new, changes = recalibration.recalibrate(run.detector.probe, run.examples, skill)
-    folder.save(new, out)
+    with (
+        destination(out, checkpoint.name) as out,
+        trial(checkpoint, probe, skill, sources, asking, judge) as run,
+    ):
+        new, changes = recalibration.recalibrate(run, skill)
+        folder.save(new, out)
     for name, change in changes.items():
         print(
             f"{name}: on {change.rows} verdicts, the calibration error goes from "
-            f"{change.ece_before:.3f} to {change.ece_after:.3f} (cross-validated)."
+            f"{change.ece_before:.3f} to {change.ece_after:.3f} "
+            f"(cross-validated, on {run.rows_are})."
         )
     print(f"Probe: {out}")
 
@@ -74,7 +77,7 @@ def resample(
     resamples: Annotated[int, typer.Option(min=2, help="Samples a question.")] = Fitting.resamples,
 ) -> None:
     """Teach a probe error types and to choose among candidates, on questions it has never seen."""
-    from training.data.tasks import load_sources
+    from training.pipeline.tasks import load_sources
 
     if not (data or more):
         raise UserError("Name questions with answers, which the probe never saw, with --data.")
@@ -82,18 +85,20 @@ def resample(
 
     from app.engine.checkpoint import open_checkpoint
     from probes import folder
-    from training.commands.options import destination
+    from training.commands.destination import destination
     from training.pipeline.trial import trial
     from training.report import terminal
     from training.updating.resampling import resampled_skills
 
     checkpoint = open_checkpoint(engine)
-    out = destination(out, checkpoint.name)
-    with trial(checkpoint, probe, skill, sources, asking, judge) as run:
+    with (
+        destination(out, checkpoint.name) as out,
+        trial(checkpoint, probe, skill, sources, asking, judge) as run,
+    ):
         old, changed = run.detector.probe, resampled_skills(run, resamples, skill)
-    folder.save(old.with_skills(changed), out)
+        folder.save(old.with_skills(changed), out)
     for name, each in changed.items():
-        print(terminal.of_error_types(name, each.card))
+        print(terminal.of_error_types(f"{name}, on {run.rows_are}", each.card))
     print(f"Probe: {out}")
 
 
@@ -113,7 +118,7 @@ def certify(
     limit: options.Limit = None,
 ) -> None:
     """Certify error rates for max_error_rate, on about 2,000 rows that the probe has never seen."""
-    from training.data.tasks import load_sources
+    from training.pipeline.tasks import load_sources
 
     if not (data or more):
         raise UserError("Name rows like your traffic, which the probe never saw, with --data.")
@@ -121,18 +126,26 @@ def certify(
 
     from app.engine.checkpoint import open_checkpoint
     from probes import folder
-    from training.commands.options import destination
-    from training.examples import score
+    from training.commands.destination import destination
+    from training.examples import outcomes, score
     from training.pipeline.trial import trial
     from training.report import terminal
-    from training.updating.certificates import recertified
+    from training.updating.certifying import recertified
 
     checkpoint = open_checkpoint(engine)
-    out = destination(out, checkpoint.name)
-    with trial(checkpoint, probe, None, sources, asking, judge) as run:
+    with (
+        destination(out, checkpoint.name) as out,
+        trial(checkpoint, probe, None, sources, asking, judge) as run,
+    ):
         old = run.detector.probe
-        changed = recertified(old, score(run.detector, run.examples))
-    folder.save(old.with_skills(changed), out)
-    for name, skill in changed.items():
-        print(name, *terminal.certificates(skill.card) or ["  No rate can be certified."], sep="\n")
+        new, names = recertified(
+            old, outcomes(old, score(run.detector, run.examples), run.checked())
+        )
+        folder.save(new, out)
+    for name in names:
+        print(
+            name,
+            *terminal.certificates(new.measured[name]) or ["  No rate can be certified."],
+            sep="\n",
+        )
     print(f"Probe: {out}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from app.errors import UserError
-from training.progress import say
+from training.progress import warn
 from training.row import Row
 
 FEWEST_ROWS = 50
@@ -36,7 +36,7 @@ def check_pilot(correct: Sequence[bool], cut_off: int, max_tokens: int, total: i
         )
     check_verdicts(correct, total, cause)
     if cause:
-        say(f"Warning: {cause}")
+        warn(cause)
 
 
 def check_verdicts(seen: Sequence[bool], total: int, cause: str | None = None) -> None:

@@ -9,8 +9,8 @@ from itertools import groupby
 
 import numpy as np
 
-from probes.card import Pooling, Reading, Recipe
-from probes.features import REPLY_STATISTICS, STATISTICS
+from probes.card import Basis, Pooling, Reading, Recipe
+from probes.features import PROMPT_STATISTICS, REPLY_STATISTICS, STATISTICS, SUPPORT_STATISTICS
 from probes.linear import Linear
 from probes.trace import Floats
 from training.examples import Labels, Sample
@@ -29,12 +29,16 @@ class Head:
     held_out: Floats  # Each reply's log-odds by cross-validation.
 
 
-def fit_head(sample: Sample, labels: Labels, taps: Sequence[str]) -> Head:
+def fit_head(
+    sample: Sample, labels: Labels, taps: Sequence[str], basis: Basis | None = None
+) -> Head:
     """Over the spans or, where the sample has none, over whole replies."""
     spanned = any(sample.spans)
     poolings = SPAN_POOLINGS if spanned else REPLY_POOLINGS
     readings = tuple(Reading(tap=tap, pooling=pooling) for tap in taps for pooling in poolings)
-    recipe = Recipe(readings=readings, statistics=STATISTICS if spanned else REPLY_STATISTICS)
+    of_sources = (*PROMPT_STATISTICS, *SUPPORT_STATISTICS) if basis == "sources" else ()
+    of_tokens = STATISTICS if spanned else REPLY_STATISTICS
+    recipe = Recipe(readings=readings, statistics=(*of_tokens, *of_sources))
     parts, top = _stack(sample, labels, recipe)
     return Head(
         recipe,

@@ -8,10 +8,12 @@ from app.engine.interface import Model, TapKind
 from app.errors import UserError
 from training.examples import Sample
 from training.fitting.logistic import cross_fit
+from training.fitting.span_head import span_tap
 from training.metrics import auc
 from training.progress import progress
 
 SWEEP_ROWS = 1000  # Only these are collected at every layer.
+LAYERS_READ = 5
 SPREAD = 1 / 8  # Of the depth, between the layers read. Closer ones would say the same.
 
 
@@ -43,11 +45,18 @@ def sweep(sample: Sample, layers: Sequence[str]) -> dict[str, float]:
 
 
 def best_layers(scores: dict[str, float]) -> tuple[str, ...]:
-    """The three evenly spaced layers that do best together, which is steadier than the best one."""
+    """The evenly spaced layers that do best together, which is steadier than the best one."""
     layers, values = list(scores), np.array(list(scores.values()))
     step = max(round(SPREAD * len(layers)), 1)
-    if len(layers) <= 2 * step:
-        return tuple(layers)
+    reach = (LAYERS_READ - 1) * step + 1
     smooth = np.convolve(np.pad(values, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
-    first = int(np.argmax(smooth[: -2 * step] + smooth[step:-step] + smooth[2 * step :]))
-    return tuple(layers[first : first + 2 * step + 1 : step])
+    firsts = range(max(len(layers) - reach, 0) + 1)
+    first = max(firsts, key=lambda at: smooth[at : at + reach : step].sum())
+    return tuple(layers[first : first + reach : step])
+
+
+def usual_layers(layers: Sequence[str]) -> tuple[str, ...]:
+    """Where no sweep has chosen: about the one that the span head reads."""
+    step, middle = max(round(SPREAD * len(layers)), 1), layers.index(span_tap(layers))
+    places = range(middle - LAYERS_READ // 2 * step, len(layers), step)[:LAYERS_READ]
+    return tuple(layers[at] for at in places if at >= 0)

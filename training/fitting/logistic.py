@@ -30,18 +30,18 @@ class CrossFit:
 
 def fit(inputs: Floats, labels: Labels, c: float = ACTIVATION_C) -> Linear:
     """inputs: [rows, width] -> a model with one output, which takes unstandardised inputs."""
-    standardised, mean, deviation = _standardised(inputs)
-    return _unstandardised(_solve(_regression(c), standardised, labels), mean, deviation)
+    scaled, mean, deviation = standardised(inputs)
+    return _unstandardised(_solve(_regression(c), scaled, labels), mean, deviation)
 
 
 def cross_fit(inputs: Floats, labels: Labels, folds: Folds, c: float = ACTIVATION_C) -> CrossFit:
-    standardised, mean, deviation = _standardised(inputs)
+    scaled, mean, deviation = standardised(inputs)
     regression = _regression(c)
     models, held_out = [], np.zeros(len(inputs), np.float32)
     for fold in range(FOLDS):
         seen = folds != fold
-        model = _solve(regression, standardised[seen], labels[seen])
-        held_out[~seen] = model(standardised[~seen])[:, 0]
+        model = _solve(regression, scaled[seen], labels[seen])
+        held_out[~seen] = model(scaled[~seen])[:, 0]
         models.append(_unstandardised(model, mean, deviation))
     return CrossFit(models, held_out)
 
@@ -70,7 +70,7 @@ def _solve(regression: LogisticRegression, inputs: Floats, labels: Labels) -> Li
     return Linear(regression.coef_.astype(np.float32), regression.intercept_.astype(np.float32))
 
 
-def _standardised(inputs: Floats) -> tuple[Floats, Floats, Floats]:
+def standardised(inputs: Floats) -> tuple[Floats, Floats, Floats]:
     mean = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
     centred = inputs - mean
     deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(inputs))

@@ -8,7 +8,7 @@ import numpy as np
 from app.errors import UserError
 from app.scoring.detector import Detector
 from app.scoring.refusal import gives_no_answer
-from probes.card import GREEDY, SAMPLED, ModelCard, SkillCard
+from probes.card import GREEDY, SAMPLED, Basis, ModelCard, SkillCard
 from probes.linear import sigmoid
 from probes.probe import Probe, Skill
 from probes.span import Span
@@ -20,6 +20,7 @@ from training.fitting.error_types import learn_from_samples, uncalibrated
 from training.fitting.heads import Head, fit_head
 from training.fitting.samples import Tried, scored
 from training.fitting.span_head import SpanHeads
+from training.lessons.lesson import ORIGIN
 from training.metrics import auc
 
 Note = Callable[[str], None]
@@ -63,33 +64,41 @@ def fit_skill(
     taps: Sequence[str],
     resampled: Sequence[Resampled],
     model: ModelCard,
+    basis: Basis | None,
     note: Note,
 ) -> Fitted:
-    head = fit_head(sample, sample.correct, taps)
+    head = fit_head(sample, sample.correct, taps, basis)
     if heads is None:
         note("It scores whole replies, because no span head could be had.")
     elif heads.borrowed_from:
         unspanned = replace(sample, spans=[None] * len(sample))
-        whole = fit_head(unspanned, sample.correct, taps)
+        whole = fit_head(unspanned, sample.correct, taps, basis)
         use_span, reason = _prefers_span(sample.spans, sample.correct, head, whole)
         note(f"{reason} The span head tried is from {heads.borrowed_from}.")
         if not use_span:
             heads, head, sample = None, whole, unspanned
 
     sampled = np.array([example.sampled for example in sample.examples])
-    decodings = {GREEDY: calibrate(head.held_out[~sampled], sample.correct[~sampled])}
+    # Replies that were written to teach come right and wrong in pairs, as real ones do not.
+    rows = [example.question.row for example in sample.examples]
+    greedy = ~sampled & np.array([row.origin != ORIGIN or row.response is None for row in rows])
+    greedy = greedy if greedy.sum() >= FEWEST_TO_CALIBRATE else ~sampled
+    decodings = {GREEDY: calibrate(head.held_out[greedy], sample.correct[greedy])}
     if sampled.sum() >= FEWEST_TO_CALIBRATE:
         decodings[SAMPLED] = calibrate(head.held_out[sampled], sample.correct[sampled])
     span_head = heads.served if heads else None
     card = SkillCard(
-        span_taps=span_head.taps if span_head else (), recipe=head.recipe, decodings=decodings
+        span_taps=span_head.taps if span_head else (),
+        recipe=head.recipe,
+        decodings=decodings,
+        basis=basis,
     )
     skill = Skill(card, head.linear, span_head)
     if resampled:
         tried = _cross_scored(skill, head, heads, resampled, model)
         skill = learn_from_samples(skill, tried, note)
-    plain = ~sampled & np.array([not example.question.varied for example in sample.examples])
-    line, shown = decodings[GREEDY], head.held_out[plain if plain.any() else ~sampled]
+    plain = greedy & np.array([not example.question.varied for example in sample.examples])
+    line, shown = decodings[GREEDY], head.held_out[plain if plain.any() else greedy]
     return Fitted(skill, sample, sigmoid(line.slope * shown + line.intercept))
 
 

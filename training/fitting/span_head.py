@@ -1,4 +1,4 @@
-"""Fits the span head on replies in which a gold answer occurs, and finds spans as serving would."""
+"""Fits the span head on replies whose answer can be pointed to, and finds spans with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ DEPTH = 0.6  # Of the layer that it reads. Shallower and deeper ones both find f
 C = 0.01
 FEWEST_SPANS = 5
 TOKENS_A_REPLY = 64  # Of a longer reply, it learns from the answer and a sample of the rest.
-MOST_BYTES = 400 << 20  # Of its inputs: tens of thousands of tokens.
+MOST_BYTES = 800 << 20  # Of its inputs: tens of thousands of tokens.
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,12 @@ def fit_span_heads(examples: Sequence[Example], folds: Folds, taps: tuple[str, .
     inputs, tags, token_folds = [], [], []
     size = 0
     for example, fold in zip(examples, folds, strict=True):
-        if example.gold_span is None or size > MOST_BYTES:
+        if size > MOST_BYTES or (shown := example.shown_span) is None:
             continue
         trace = example.reply.trace(taps)
-        answer = trace.tokens_of(*example.gold_span)
+        answer = trace.tokens_of(*shown)
+        if answer.start == answer.stop:
+            continue
         tagged = np.zeros((len(trace), 3), bool)
         tagged[answer, INSIDE] = tagged[answer.start, FIRST] = tagged[answer.stop - 1, LAST] = True
         kept = np.argsort(random.random(len(trace)) - tagged[:, INSIDE])[:TOKENS_A_REPLY]

@@ -1,10 +1,8 @@
-"""Scores examples through the detector that serving uses, and sums the result up."""
+"""Sums up how a probe has scored short answers."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from app.scoring.refusal import opens_by_declining
 from training import metrics
@@ -25,16 +23,11 @@ def summarise(results: Sequence[Scored]) -> dict[str, float]:
         "scored_share_of_non_refusals": _mean([r.verdict.status == "scored" for r in answering]),
         **_span_figures(results),
     }
-    if scored:
-        correct = [result.example.correct for result in scored]
-        probabilities = np.array([result.verdict.probability for result in scored])
-        figures["ece"] = metrics.ece(probabilities, correct)
-        figures["ece_by_chance"] = metrics.ece_of_perfect_calibration(probabilities)
-        baseline = np.array([result.lowest_logprob for result in scored])
-        for name, scores in (("auc", probabilities), ("lowest_logprob_auc", baseline)):
-            if interval := metrics.auc_interval(scores, correct):
-                figures[name] = metrics.auc(scores, correct)
-                figures[f"{name}_low"], figures[f"{name}_high"] = interval
+    figures |= metrics.judged(
+        [result.verdict.probability or 0.0 for result in scored],
+        [result.lowest_logprob or 0.0 for result in scored],
+        [result.example.correct for result in scored],
+    )
     return {name: round(value, 4) for name, value in figures.items() if value is not None}
 
 

@@ -14,21 +14,22 @@ from probes.card import DataCard, RouterCard
 from probes.probe import Probe, Skill
 from training import splits
 from training.collecting.collector import Collector
-from training.collecting.contrast import router_prompts
+from training.collecting.contrast import other_prompts, own_prompts
 from training.collecting.gathering import gather, looks_foreign, resample
-from training.collecting.questions import partition, vary
+from training.collecting.questions import Partition, partition, vary
 from training.data import adequacy
-from training.data.tasks import Task
-from training.examples import Example, Question, Resampled, Sample, Scored, score
+from training.examples import Example, Marked, Question, Resampled, Sample, Scored, score
 from training.fitting.layers import SWEEP_ROWS, best_layers, layers_of, named_layers, sweep
 from training.fitting.router import fit_router
 from training.fitting.samples import Tried, by_agreement, scored
 from training.fitting.skill import SAMPLES_FITTED, answering, fit_skill, folds_of
 from training.fitting.span_head import FEWEST_SPANS, SpanHeads, fit_span_heads, span_tap
 from training.grading.settings import JudgeSettings
+from training.lessons.lesson import ORIGIN
 from training.measuring.evaluation import census, summarise
 from training.pipeline.span_source import borrow_span_head
-from training.progress import say
+from training.pipeline.tasks import Task
+from training.progress import say, warn
 from training.settings import Asking, Fitting
 
 WEAKEST_ROUTER = 0.5  # The share of other prompts that a router must turn away to be kept.
@@ -59,14 +60,25 @@ class SkillTraining:
         self._notes: list[str] = []
         self._span_tap = span_tap(collector.model.layers())  # The router reads it too.
         self._layers = layers_of(collector.model, fitting.tap)
+        self._named = named_layers(self._layers, fitting.layers) if fitting.layers else ()
 
-    def train(self) -> Trained:
+    @cached_property
+    def questions(self) -> Partition:
+        collector, task, asking = self._collector, self._task, self._asking
+        reserve = 0 if task.label_free else self._fitting.certify
+        parts = partition(collector, task.sources, task.test_sources, asking, reserve)
+        return replace(
+            parts, fitted=vary(collector, parts.fitted, task.basis, self._fitting.vary, asking)
+        )
+
+    def train(self, open_requests: Sequence[Marked] = ()) -> Trained:
+        """The router learns to turn away `open_requests` too."""
         collector, task, fitting = self._collector, self._task, self._fitting
         if fitting.error_types and task.label_free:
-            say("Warning: --error-types is left aside, since grading a sample takes a gold answer.")
-        parts = partition(collector, task, self._asking, fitting.certify)
-        questions = vary(collector, parts.fitted, task.skill, fitting.vary, self._asking)
-        taps = self._choose_taps(questions)
+            warn("--error-types is left aside, since grading a sample takes a gold answer.")
+        parts = self.questions
+        questions = parts.fitted
+        taps = self.taps
         examples = self._gather(questions, taps, "Collecting")
         adequacy.check_verdicts([example.correct for example in examples], len(examples))
         if caution := adequacy.caution([example.correct for example in examples]):
@@ -79,8 +91,14 @@ class SkillTraining:
         heads = self._span_heads(rows)
         if heads and heads.borrowed_from:  # It may read a layer that the samples lack.
             resampled = self._resample(examples, fitting.resampled, heads.served.taps)
-        fitted = fit_skill(answering(rows, heads), heads, taps, resampled, model, self._note)
-        skill = self._with_router(fitted.skill, examples) if fitting.router else fitted.skill
+        fitted = fit_skill(
+            answering(rows, heads), heads, taps, resampled, model, task.basis, self._note
+        )
+        skill = (
+            self._with_router(fitted.skill, examples, open_requests)
+            if fitting.router
+            else fitted.skill
+        )
 
         detector = Detector(Probe(model, {task.skill: skill}))
         tests = self._gather(parts.tested, skill.taps, "Testing")
@@ -95,22 +113,29 @@ class SkillTraining:
             metrics=summarise(tested) | {f"{name}_auc": area for name, area in of_types.items()},
             notes=tuple(self._notes),
         )
+        skill = replace(skill, seen=frozenset(question.digest for question in questions))
         layers = {self._layers.index(tap): tap for tap in taps}
         reserved = self._gather(parts.reserved, skill.taps, "Rows for certificates")
         return Trained(skill, fitted.sample, tested, layers, tried, reserved, fitted.probabilities)
 
-    def _choose_taps(self, questions: Sequence[Question]) -> tuple[str, ...]:
+    @cached_property
+    def taps(self) -> tuple[str, ...]:
         """Stops at the first few rows if those show that no probe can come of the rest."""
-        named = self._fitting.layers and named_layers(self._layers, self._fitting.layers)
+        questions = self.questions.fitted
+        named = self._named
         first = questions[: adequacy.PILOT_ROWS]
         pilot = self._gather(first, named or self._layers, "First replies")
         cut_off = [e.question.order.max_tokens for e in pilot if e.reply.cut_off]
         correct = [example.correct for example in pilot]
         adequacy.check_pilot(correct, len(cut_off), max(cut_off, default=0), len(questions))
-        logged = [e.reply for e in pilot if e.question.row.response is not None]
+        logged = [
+            e.reply
+            for e in pilot
+            if e.question.row.response is not None and e.question.row.origin != ORIGIN
+        ]
         if looks_foreign([reply.trace() for reply in logged]):
             self._note(
-                "Warning: the logged replies look unlike what this model writes. A probe for its "
+                "The logged replies look unlike what this model writes. A probe for its "
                 "own answers should learn from those: check the model and the system prompt."
             )
         if named:
@@ -144,7 +169,11 @@ class SkillTraining:
         """For error types and candidates. Samples can be graded only against gold answers."""
         if not self._fitting.error_types or self._task.label_free:
             return []
-        plain = [e for e in examples if e.question.row.answers and not e.question.varied]
+        plain = [
+            e
+            for e in examples
+            if e.question.row.answers and not e.question.varied and e.question.row.origin != ORIGIN
+        ]
         return resample(
             plain[:count],
             self._fitting.resamples,
@@ -169,10 +198,14 @@ class SkillTraining:
         found = borrow_span_head(self._collector, self._task.skill, source, self._asking)
         return SpanHeads([found[0]] * splits.FOLDS, found[1]) if found else None
 
-    def _with_router(self, skill: Skill, examples: Sequence[Example]) -> Skill:
+    def _with_router(
+        self, skill: Skill, examples: Sequence[Example], open_requests: Sequence[Marked]
+    ) -> Skill:
         tap = self._span_tap
-        prompts = router_prompts(self._collector, self._task.skill, examples, tap, self._asking)
-        router, turned_away = fit_router(*prompts, tap)
+        others = other_prompts(self._collector, examples, tap, self._asking)
+        others["open"] = [(each.question.group, each.reply) for each in open_requests]
+        own = own_prompts(self._collector, examples, tap, self._asking)
+        router, turned_away = fit_router(own, others, tap)
         if turned_away < WEAKEST_ROUTER:
             self._note("It has no router, and scores any prompt: its own could not be told apart.")
             return skill

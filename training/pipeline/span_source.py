@@ -12,10 +12,10 @@ from training.collecting.gathering import gather
 from training.collecting.questions import pose
 from training.data.columns import Columns
 from training.data.sources import DEFAULT_SOURCE
-from training.data.tasks import load_sources
 from training.fitting.span_head import FEWEST_SPANS, fit_span_heads, span_tap
 from training.grading.settings import JudgeSettings
-from training.progress import say
+from training.pipeline.tasks import load_sources
+from training.progress import say, warn
 from training.settings import Asking
 
 PUBLIC_QUESTIONS = 1500
@@ -37,7 +37,7 @@ def borrow_span_head(
     try:
         return _from_questions(collector, DEFAULT_SOURCE, asking)
     except UserError as error:
-        say(f"Warning: public questions gave no span head, so whole replies are scored. {error}")
+        warn(f"Public questions gave no span head, so whole replies are scored. {error}")
         return None
 
 

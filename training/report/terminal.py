@@ -1,14 +1,59 @@
 """Figures and analyses as plain tables, for the terminal."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from probes.card import GREEDY, SkillCard
+from app.answering.correctness import Correctness
+from probes.card import GREEDY, Measured, SkillCard
 from training.fitting.samples import SUBTYPES
+from training.measuring.advice import Advice
 from training.measuring.analyses import HeatMap, Table, Transfer
 from training.measuring.baselines import Comparison
 from training.measuring.choosing import ALL, Choosing
+from training.measuring.claims import CLAIM_FIGURES, ClaimSection
 from training.measuring.evaluation import Census
 from training.measuring.section import Section
+from training.pipeline.probe import Made
+
+
+def advice_lines(advice: Advice) -> str:
+    return "\n".join(
+        [f"{advice.decision}.", *(f"  - {line}" for line in (*advice.faults, *advice.limits))]
+    )
+
+
+def of_training(made: Made) -> list[str]:
+    skills = [of_skill(name, made.probe.skills[name].card) for name in made.skills]
+    return [*skills, *map(claim_lines, made.claims)]
+
+
+def claim_lines(section: ClaimSection) -> str:
+    figures = section.figures
+
+    def column(prefix: str) -> list[str]:
+        cells = (figures.get(prefix + name) for name in CLAIM_FIGURES)
+        return ["-" if x is None else f"{x:,.0f}" if x > 1 else f"{x:.3f}" for x in cells]
+
+    rows = zip(CLAIM_FIGURES.values(), *map(column, ("detail_", "", "reply_")), strict=True)
+    heading = (
+        f"{section.title}, {section.method}: {figures['rows']:,.0f} replies, "
+        f"{figures['scored_share']:.1%} with claims"
+    )
+    if "wrong_inside_claims" in figures:
+        heading += f", {figures['wrong_inside_claims']:.1%} of what is marked wrong inside one"
+    return _table(heading, [("", "details", "claims", "replies"), *rows])
+
+
+def verdict_lines(verdicts: Sequence[Correctness]) -> str:
+    chances = [p for each in verdicts if (p := each["probability"]) is not None]
+    claims = [claim["probability"] for each in verdicts for claim in each.get("claims", ())]
+    rows = {
+        "Scored": f"{len(chances):,}, of which under 0.5: {sum(p < 0.5 for p in chances):,}",
+        "Claims": f"{len(claims):,}, of which under 0.5: {sum(p < 0.5 for p in claims):,}",
+    }
+    reasons = Counter(each["reason"] for each in verdicts if "reason" in each)
+    rows |= {f"Not scored: {reason}": f"{count:,}" for reason, count in reasons.most_common()}
+    return _listing(f"{len(verdicts):,} replies", rows)
 
 
 def section_lines(section: Section) -> str:
@@ -86,12 +131,12 @@ def of_skill(name: str, card: SkillCard) -> str:
     )
 
 
-def of_error_types(name: str, card: SkillCard) -> str:
+def of_error_types(title: str, card: SkillCard) -> str:
     rows = _error_types(card.metrics) or {"Error types": "none has examples enough"}
-    return _listing(f"{name}, on held-out rows", rows)
+    return _listing(title, rows)
 
 
-def certificates(card: SkillCard) -> list[str]:
+def certificates(card: Measured) -> list[str]:
     return [
         f"  {f'Certified: errors under {each.error_rate:.0%}':<30}"
         f"from {each.threshold:.3f} up, which is {each.coverage:.0%} of scored replies"

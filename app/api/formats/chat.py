@@ -7,8 +7,8 @@ from typing import ClassVar, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
-from app.answering.correctness import Correctness
-from app.answering.generation import FinishReason
+from app.answering.composing import FinishReason
+from app.answering.correctness import Correctness, ScoredClaim, describe_claim
 from app.answering.job import Job, Part
 from app.api.formats.requests import (
     QUESTION,
@@ -82,13 +82,14 @@ class AssistantMessage(TypedDict, total=False):
 
 
 class ChatChoice(TypedDict):
-    """A plain response has `message`, and a chunk of a stream has `delta`."""
+    """A plain response has `message`, and a chunk of a stream has `delta` and any new `claims`."""
 
     index: int
     message: NotRequired[AssistantMessage]
     delta: NotRequired[AssistantMessage]
     logprobs: ChatLogprobs | None
     finish_reason: FinishReason | None
+    claims: NotRequired[list[ScoredClaim]]
     correctness: NotRequired[Correctness]
 
 
@@ -121,6 +122,8 @@ class ChatFormat(ChoicesFormat):
         for piece in text_then_verdict(part):
             choice = self._choice(piece)
             choice["delta"] = delta = _message(piece)
+            if piece.claims:
+                choice["claims"] = list(map(describe_claim, piece.claims))
             for index, call in enumerate(delta.get("tool_calls", ())):
                 call["index"] = index
             if piece.correctness:  # All that clients keep when they join a stream into one reply.

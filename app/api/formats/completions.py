@@ -7,8 +7,8 @@ from pydantic import Field, StrictInt
 from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
-from app.answering.correctness import Correctness
-from app.answering.generation import FinishReason
+from app.answering.composing import FinishReason
+from app.answering.correctness import Correctness, ScoredClaim, describe_claim
 from app.answering.job import Job, Part
 from app.api.formats.requests import MAX_CHOICES, GenerationRequest, TopCount, example
 from app.api.formats.wire import (
@@ -53,6 +53,7 @@ class CompletionChoice(TypedDict):
     text: str
     logprobs: CompletionLogprobs | None
     finish_reason: FinishReason | None
+    claims: NotRequired[list[ScoredClaim]]
     correctness: NotRequired[Correctness]
 
 
@@ -102,4 +103,8 @@ class CompletionFormat(ChoicesFormat):
         return choice
 
     def chunks(self, part: Part) -> Iterator[CompletionChoice]:
-        return map(self.choice, text_then_verdict(part) if part != Part(part.index) else ())
+        for piece in text_then_verdict(part) if part != Part(part.index) else ():
+            choice = self.choice(piece)
+            if piece.claims:
+                choice["claims"] = list(map(describe_claim, piece.claims))
+            yield choice

@@ -65,7 +65,7 @@ class ChatMessage(BaseModel):
         text = content if isinstance(content, str) else "\n".join(part.text for part in content)
         message = self.model_dump(exclude_none=True, exclude={"content", "tool_calls"})
         message["role"] = "system" if self.role == "developer" else self.role
-        message["content"] = wording.without_note(text) if self.role == "assistant" else text
+        message["content"] = wording.as_written(text) if self.role == "assistant" else text
         if self.tool_calls:
             message["tool_calls"] = [call.for_template() for call in self.tool_calls]
         return message

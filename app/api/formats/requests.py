@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.answering.answerer import Options
-from app.answering.policy import Policy, Unscored
+from app.answering.policy import Doubtful, Policy, Unscored
 from app.answering.wording import Wording
 from app.api.formats.messages import ChatMessage, Tool
 from app.engine.interface import Sampling
 from app.errors import RequestError
 from app.text.prompt import Conversation
+from probes.card import Basis
 
 MAX_MESSAGES = 1024
 MAX_CHOICES = 32
@@ -38,6 +39,7 @@ class ScoreOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     skill: str | None = Field(None, description="Use this skill's head, and bypass the router.")
+    basis: Basis | None = Field(None, description="Judge claims as true, or as supported.")
 
 
 class CorrectnessOptions(ScoreOptions):
@@ -47,6 +49,8 @@ class CorrectnessOptions(ScoreOptions):
     max_error_rate: Probability | None = Field(
         None, description="Abstain below the threshold that is certified for this error rate."
     )
+    min_claim_probability: Probability | None = Field(None, description="Act on claims below this.")
+    doubtful: Doubtful | None = Field(None, description="What is done to those. By default, drop.")
     unscored: Unscored | None = Field(
         None, description="What a threshold does to a reply with no probability."
     )

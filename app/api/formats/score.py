@@ -1,5 +1,9 @@
 """`POST /v1/score`: the verdict on a reply that exists already."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Annotated
+
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -7,12 +11,19 @@ from app.answering.answerer import Answerer
 from app.answering.correctness import Correctness
 from app.answering.job import Job
 from app.api.formats.requests import QUESTION, ConversationRequest, ScoreOptions, example
+from app.scoring.routing import Terms
+
+MAX_SOURCES = 1024
 
 
 class ScoreRequest(ConversationRequest):
     model_config = example(messages=QUESTION, response="The capital of Australia is Canberra.")
 
     response: str = Field(description="The reply to score, with its reasoning if it has any.")
+    sources: Annotated[list[str], Field(max_length=MAX_SOURCES, fail_fast=True)] | None = Field(
+        None, description="Passages that are not in `messages`, to judge the reply against."
+    )
+    writer: str | None = Field(None, description="The model that wrote it, if another did.")
     correctness: ScoreOptions | None = None
 
 
@@ -20,9 +31,12 @@ class Score(TypedDict):
     correctness: Correctness
 
 
-def plan_score(body: ScoreRequest, answerer: Answerer) -> Job:
+def plan_score(body: ScoreRequest, answerer: Answerer, own_names: Collection[str]) -> Job:
     conversation = body.conversation(answerer.wording, answerer.prompts.template)
-    response = answerer.wording.without_note(body.response)
-    return answerer.score(
-        conversation, response, body.correctness.skill if body.correctness else None
+    sources = [text for text in body.sources or () if text.strip()]
+    asked = body.correctness or ScoreOptions(skill=None, basis=None)
+    terms = Terms(
+        asked.skill, asked.basis, foreign=bool(body.writer) and body.writer not in own_names
     )
+    response = answerer.wording.without_note(body.response)
+    return answerer.score(replace(conversation, sources=sources), response, terms)

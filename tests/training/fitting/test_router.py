@@ -14,12 +14,22 @@ def test_a_router_whose_prompts_stand_clear_turns_away_lookalikes_in_the_gap():
     assert threshold_for(np.linspace(4, 6, 100)) == pytest.approx(2)
 
 
-def test_a_router_takes_new_prompts_of_its_topic_and_turns_others_away():
-    def prompts(topic, seeds):
-        return [(seed, synthetic.collected("", topic=topic, seed=seed)) for seed in seeds]
+def prompts(topic, seeds):
+    return [(seed, synthetic.collected("", topic=topic, seed=seed)) for seed in seeds]
 
+
+def test_the_kind_of_prompt_that_is_a_skills_own_is_told_from_its_rows_and_not_its_name():
+    others = {"math": prompts(6, range(100, 130)), "facts": prompts(0, range(130, 160))}
+    others["creative"] = prompts(0, range(160, 260))
+    _, turned_away = fit_router(prompts(6, range(100)), others, synthetic.LAYERS[0])
+    assert turned_away == 1
+
+
+def test_a_router_takes_new_prompts_of_its_topic_and_turns_others_away():
     tap = synthetic.LAYERS[0]
-    router, turned_away = fit_router(prompts(6, range(100)), prompts(0, range(100, 200)), tap)
+    router, turned_away = fit_router(
+        prompts(6, range(100)), {"other": prompts(0, range(100, 200))}, tap
+    )
     assert turned_away == 1
     for topic, rejected in ((6, False), (0, True)):
         unseen = prompts(topic, range(200, 250))

@@ -23,7 +23,9 @@ def heads():
 
 def fitted(examples, heads, resampled=()):
     notes = []
-    skill = fit_skill(answering(examples, heads), heads, TAPS, resampled, MODEL, notes.append).skill
+    skill = fit_skill(
+        answering(examples, heads), heads, TAPS, resampled, MODEL, None, notes.append
+    ).skill
     return skill, "\n".join(notes)
 
 

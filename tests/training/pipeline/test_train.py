@@ -141,7 +141,17 @@ def test_a_base_model_is_asked_through_a_plain_prompt(world, command, tmp_path):
     base = shutil.copytree(world.model, tmp_path / "base", ignore=shutil.ignore_patterns("*.jinja"))
     flags = ("--model", base, "--dtype", "float32")
     command(
-        "train", *flags, "--data", world.others, "--report", "quick", "--vary", 0, "--layers", 1
+        "train",
+        *flags,
+        "--data",
+        world.others,
+        "--report",
+        "quick",
+        "--vary",
+        0,
+        "--layers",
+        1,
+        "--no-claims",
     )
     answer = json.loads(command("ask", atlas.question("F2345"), *flags, "--json").out)
     assert answer["content"] == " The capital is Canberra."

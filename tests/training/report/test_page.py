@@ -1,8 +1,6 @@
 import atlas
 from pages import Page
 
-from training.report.page import doubts
-
 
 def test_users_text_in_the_report_stays_text(world, command, tmp_path):
     attack = '<script>alert(1)</script><img src="x" onerror="y">{{ 7 * 7 }}'
@@ -23,10 +21,15 @@ def test_users_text_in_the_report_stays_text(world, command, tmp_path):
     assert not {"script", "img", "b"} & set(page.tags)
 
 
-def test_the_report_says_when_a_probe_is_not_to_be_trusted():
-    good = {"auc": 0.88, "auc_low": 0.86, "auc_high": 0.9, "lowest_logprob_auc": 0.77}
-    good |= {"ece": 0.02, "ece_by_chance": 0.03}
-    assert doubts(good) == []
-    assert "Recalibrate" in doubts(good | {"ece": 0.2})[0]
-    assert "not clearly better" in doubts(good | {"lowest_logprob_auc": 0.87})[0]
-    assert "nothing was measured" in doubts({"rows": 9})[0]
+def test_examples_show_the_passage_and_set_apart_what_the_grader_may_have_got_wrong(
+    world, command, tmp_path
+):
+    row = {"context": "A passage on capitals.", "answers": ["Oslo Fjord City"]}
+    replies = ("It is Oslo Fjord City.", "It is Lima.", "It is Fjord Harbour.")
+    rows = [row | {"question": f"Capital {n}?", "response": text} for n, text in enumerate(replies)]
+    flags = ("--probe", world.probe, "--skill", "facts", "--report", tmp_path / "report.html")
+    command("evaluate", *world.flags, "--data", atlas.write(tmp_path / "rows.jsonl", rows), *flags)
+    sure, unsure = Page(tmp_path / "report.html").text.split("The grader may be what is wrong")
+    assert ("Lima" in sure, "Harbour" in sure, "Harbour" in unsure) == (True, False, True)
+    assert "A passage on capitals." in unsure
+    assert "Oslo Fjord City" in unsure

@@ -4,7 +4,7 @@ import atlas
 import numpy as np
 
 from probes import folder
-from training.updating.certificates import certify
+from training.fitting.certificates import certify
 
 
 def test_a_certificate_holds_at_its_stated_confidence():

@@ -1,0 +1,81 @@
+"""Drops or marks the claims below a threshold, a sentence at a time. What it has given stays."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from app.scoring.claims import Sentence
+from app.scoring.verdict import Answer, Claim
+from probes.words import Place
+
+NO_VALUE = "null"  # Stands for a value that is dropped from JSON, which so stays whole.
+
+
+class Editor:
+    def __init__(self, floor: float, marker: str | None) -> None:
+        """With a `marker`, doubtful claims are marked and not dropped."""
+        self.text = ""
+        self.claims: list[Claim] = []  # Those that are left, at their places in `text`.
+        self.dropped = 0
+        self._floor, self._marker = floor, marker
+        self._read = 0  # Of the content, so much has been given or dropped.
+        self._taken = 0  # Sentences.
+        self._space: list[Place] | None = None  # That a dropped claim has left unsettled.
+        self._copied: list[tuple[int, int, int]] = []  # Start and end in the content; start here.
+
+    def take(self, content: str, sentences: Sequence[Sentence]) -> None:
+        """Both only ever grow."""
+        for sentence in sentences[self._taken :]:
+            segment, claim = sentence.segment, sentence.claim
+            doubted = claim is not None and claim.probability < self._floor
+            dropping = doubted and self._marker is None
+            self.dropped += dropping
+            if dropping and segment.path is not None:
+                quoted = content[segment.end : segment.end + 1] == '"'
+                self._copy(content, (self._read, segment.start - quoted))
+                self.text, self._read = self.text + NO_VALUE, segment.end + quoted
+                continue
+            self._space = self._merged(content, (self._read, segment.start))
+            self._read = segment.end
+            if dropping:
+                continue
+            self._copy(content, *self._space, (segment.start, segment.end))
+            self._space = None
+            if claim:
+                self.claims.append(claim.moved(len(self.text) - segment.end))
+            if doubted and segment.path is None:
+                self.text += self._marker or ""
+        self._taken = len(sentences)
+
+    def finish(self, content: str) -> None:
+        """Gives whatever follows the last sentence, unless that is only a dropped one's space."""
+        if self._space is None or content[self._read :].strip():
+            self._copy(content, (self._read, len(content)))
+        self._read = len(content)
+
+    def place_of(self, at: int) -> int | None:
+        """Where a character of the content is in `text`, if it is there."""
+        start, end, new = (
+            self._copied[bisect_right(self._copied, (at + 1,)) - 1] if self._copied else (0, 0, 0)
+        )
+        return new + at - start if start <= at < end else None
+
+    def kept(self, answer: Answer) -> Answer | None:
+        at = self.place_of(answer.start)
+        return None if at is None else answer.moved(at - answer.start)
+
+    def _merged(self, content: str, gap: Place) -> list[Place]:
+        """The space on both sides of a dropped claim as one: its line breaks, then its marker."""
+        cut = max(content.rfind("\n", *gap) + 1, gap[0])
+        breaks, marker = (gap[0], cut), (cut, gap[1])
+        if self._space is None:
+            return [breaks, marker]
+        if cut == gap[0]:  # The line goes on, under the marker that it had.
+            return self._space
+        wider = max(self._space[0], breaks, key=lambda place: content.count("\n", *place))
+        return [wider if self.text else (cut, cut), marker]
+
+    def _copy(self, content: str, *places: Place) -> None:
+        for start, end in places:
+            if end > start:
+                self._copied.append((start, end, len(self.text)))
+                self.text += content[start:end]

@@ -1,0 +1,152 @@
+"""Reads a reply's sentences one at a time: which are claims, with which details, and how likely."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from app.scoring.routing import Route, Terms
+from app.scoring.verdict import Claim, Detail
+from app.text.sentences import Segment
+from probes.card import CORRECTNESS
+from probes.claims import ClaimHeads, chances, joint
+from probes.probe import Skill
+from probes.span import Span
+from probes.trace import Trace
+from probes.words import Place, overlap
+
+CLEAR_ANSWER = 0.3  # The span head's confidence at which a sentence is taken to give the answer.
+
+_ENDED = re.compile(r"""[.!?。！？|]["'”’)\]*_]*$""")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    segment: Segment
+    kind: str = "other"
+    claim: Claim | None = None
+
+    def moved(self, by: int) -> "Sentence":
+        segment = replace(self.segment, start=self.segment.start + by, end=self.segment.end + by)
+        return Sentence(segment, self.kind, self.claim and self.claim.moved(by))
+
+    @property
+    def is_finite(self) -> bool:
+        claim = self.claim
+        return not claim or math.isfinite(
+            sum((d.probability for d in claim.details), claim.probability)
+        )
+
+
+def claim_span(trace: Trace, segment: Segment) -> tuple[Trace, Span]:
+    """The reply as it was when the segment ended, and the segment in it."""
+    text = trace.text[segment.start : segment.end]
+    is_value = segment.path is not None
+    tokens = trace.tokens_of(segment.start, segment.end)
+    around = f"{segment.path} {text}" if is_value else text
+    # A string's closing quote, or what follows a number, is where the model looks back on it.
+    so_far = trace.until(min(segment.end + is_value, len(trace.text)))
+    return so_far, Span(segment.start, segment.end, tokens, around=around, is_value=is_value)
+
+
+def breaks_off(text: str, segment: Segment) -> bool:
+    """Of a reply that was cut off: whether that was within this segment."""
+    return segment.end >= len(text.rstrip(" ")) and not _ENDED.search(text.rstrip())
+
+
+class ClaimScorer:
+    def __init__(self, heads: ClaimHeads, route: Route, skill: Skill | None, terms: Terms) -> None:
+        self._heads, self._skill, self._terms = heads, skill, terms
+        self._basis = route.basis or "knowledge"
+        self._judge = heads.bases.get(self._basis)  # None: only a skill's answer can be judged.
+        self._works = bool(skill and skill.card.basis is None)
+        self._answered = False
+        self.independence = self._judge.card.independence if self._judge else 1.0
+
+    def read(self, trace: Trace, segment: Segment, cut_off: bool) -> Sentence:
+        so_far, span = claim_span(trace, segment)
+        kind = "claim" if span.is_value else self._kind(so_far, span)
+        if kind != "claim" or self._works:
+            return Sentence(segment, kind)
+        found = self._heads.finder.find(so_far, span) if self._judge else []
+        if unfinished := cut_off and breaks_off(trace.text, segment):
+            found = [detail for detail in found if detail.end < segment.end]
+        answer = self._answer(so_far, segment)
+        if answer:
+            found = [d for d in found if not overlap((d.start, d.end), (answer.start, answer.end))]
+        if not (answer or (self._judge and (found or not unfinished))):
+            return Sentence(segment, kind)
+
+        judge, decoding = self._judge, self._terms.decoding
+        details = [_detail(so_far, d, judge.of_detail(so_far, d, decoding)) for d in found if judge]
+        own = [detail.probability for detail in details]
+        if answer:
+            probability = joint([answer.probability, *own], self.independence)
+            details = sorted([answer, *details], key=lambda detail: detail.start)
+        elif found == [span] and span.is_value:
+            probability = own[0]
+        else:
+            assert judge
+            probability = judge.of_claim(so_far, span, own, decoding)
+        return Sentence(
+            segment, kind, self._claim(trace, segment, span.around, probability, details)
+        )
+
+    def answering(self, sentences: Sequence[Sentence]) -> list[Place]:
+        """Where a skill's answer may lie."""
+        return [
+            (each.segment.start, each.segment.end)
+            for each in sentences
+            if (each.kind != "refusal" if self._works else each.kind == "claim")
+        ]
+
+    def with_answer(
+        self, trace: Trace, sentences: Sequence[Sentence], span: Span | None, probability: float
+    ) -> list[Sentence]:
+        """The sentence that holds the answer becomes the one claim."""
+
+        def claimed(sentence: Sentence) -> Sentence:
+            segment = sentence.segment
+            if not (span and segment.start <= span.start < segment.end):
+                return sentence
+            around, details = (
+                trace.text[segment.start : segment.end],
+                [_detail(trace, span, probability)],
+            )
+            return replace(
+                sentence, claim=self._claim(trace, segment, around, probability, details)
+            )
+
+        return list(map(claimed, sentences))
+
+    def _kind(self, so_far: Trace, span: Span) -> str:
+        kinds = chances(self._heads.kind, so_far, span)
+        return max(kinds, key=kinds.__getitem__)
+
+    def _answer(self, so_far: Trace, segment: Segment) -> Detail | None:
+        """The first clear answer is a detail, and its skill knows best how likely it is."""
+        head = self._skill.span_head if self._skill and not self._answered else None
+        span = head.find(so_far, [(segment.start, segment.end)]) if head else None
+        if not (self._skill and span and span.confidence >= CLEAR_ANSWER):
+            return None
+        self._answered = True
+        said = self._skill.probabilities(so_far, span, self._terms.decoding, self._terms.sampled)
+        return _detail(so_far, span, said[CORRECTNESS])
+
+    def _claim(
+        self, trace: Trace, segment: Segment, around: str, probability: float, details: list[Detail]
+    ) -> Claim:
+        return Claim(
+            trace.text[segment.start : segment.end],
+            segment.start,
+            segment.end,
+            probability,
+            tuple(details),
+            self._basis,
+            trace.grounds.evidence(around) if self._basis == "sources" else None,
+            segment.path,
+        )
+
+
+def _detail(trace: Trace, span: Span, probability: float) -> Detail:
+    return Detail(trace.text[span.start : span.end], span.start, span.end, probability)

@@ -1,0 +1,68 @@
+"""Decides from the prompt which heads judge its reply, or why none can."""
+
+from dataclasses import dataclass
+
+from app.scoring.verdict import Reason
+from probes.card import CLAIMS, GREEDY, Basis
+from probes.claims import chances
+from probes.probe import Probe
+from probes.router import route
+from probes.trace import Trace
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a request says about how its reply is to be judged."""
+
+    skill: str | None = None  # Bypasses the router.
+    basis: Basis | None = None
+    foreign: bool = False  # Another model wrote the reply.
+    is_json: bool = False  # The reply was made to be JSON.
+    decoding: str = GREEDY
+    sampled: bool = False
+
+
+@dataclass(frozen=True)
+class Route:
+    skill: str | None = None  # A skill for short answers. None: the claims speak for the reply.
+    basis: Basis | None = None
+    reason: Reason | None = None  # Why nothing can judge it.
+    idle: bool = False  # The prompt asks for nothing that could be checked.
+
+
+def route_of(probe: Probe, trace: Trace, terms: Terms) -> Route:
+    if probe.claims is None:
+        if terms.foreign:
+            return Route(reason="foreign")
+        routers = {name: skill.router for name, skill in probe.skills.items()}
+        name = terms.skill or route(routers, trace.prompt)
+        return Route(name, reason=None if name else "untrained")
+
+    scope = chances(probe.claims.scope, trace, None)
+    likeliest = max(scope, key=scope.__getitem__)
+    has_sources = trace.grounds.given or scope.get("sources", 0) > scope.get("knowledge", 0)
+    named = probe.skills.get(terms.skill or "")
+    basis = (
+        terms.basis or (named and named.card.basis) or ("sources" if has_sources else "knowledge")
+    )
+    if terms.foreign and not (
+        basis == "sources" and (trace.grounds.passages and (terms.basis or has_sources))
+    ):
+        return Route(basis=basis, reason="foreign")
+    if named:
+        return Route(terms.skill, basis)
+    # A skill that rests on working takes its prompts whatever they hold, but not another's text.
+    usable = (basis,) if terms.foreign or terms.basis else (basis, None)
+    routers = {name: s.router for name, s in probe.skills.items() if s.card.basis in usable}
+    if terms.skill != CLAIMS:
+        name = route(routers, trace.prompt)
+        if name and not (likeliest == "language" and probe.skills[name].card.basis):
+            return Route(name, basis)
+        if likeliest == "language":
+            return Route(basis=basis, reason="language")
+        if likeliest == "reasoning" and not (terms.basis or trace.grounds.given):
+            return Route(basis=basis, reason="untrained")
+    idle = likeliest == "nothing" and not trace.grounds.given
+    if idle and basis not in probe.bases:
+        basis = next(iter(probe.bases))
+    return Route(None, basis, None if basis in probe.bases else "untrained", idle)

@@ -1,0 +1,89 @@
+"""What is said of a reply. Offsets are code points into the text that was scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from probes.card import CLAIMS, Basis
+from probes.claims import joint
+
+Status = Literal["scored", "no_answer", "out_of_scope", "skipped"]
+Reason = Literal[
+    "no_claims",
+    "refusal",
+    "tool_call",
+    "cut_off",
+    "language",
+    "untrained",
+    "foreign",
+    "disabled",
+    "error",
+]
+HARMLESS: tuple[Reason, ...] = ("no_claims", "refusal", "tool_call")  # Nothing went unchecked.
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    start: int
+    end: int
+
+    def moved(self, by: int) -> "Answer":
+        return Answer(self.text, self.start + by, self.end + by)
+
+
+@dataclass(frozen=True)
+class Detail:
+    text: str
+    start: int
+    end: int
+    probability: float
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    start: int
+    end: int
+    probability: float
+    details: tuple[Detail, ...] = ()
+    basis: Basis = "knowledge"
+    evidence: str | None = None
+    path: str | None = None
+
+    def moved(self, by: int) -> "Claim":
+        details = tuple(replace(d, start=d.start + by, end=d.end + by) for d in self.details)
+        return replace(self, start=self.start + by, end=self.end + by, details=details)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    probability: float | None = None
+    skill: str | None = None
+    answer: Answer | None = None
+    error_types: Mapping[str, float] | None = None
+    reason: Reason | None = None  # Why it has no probability.
+    basis: Basis | None = None
+    claims: tuple[Claim, ...] | None = None  # None: the probe has no claim heads.
+    independence: float = 1.0  # Of the claims, for `joint`.
+
+    @property
+    def all_claims(self) -> float | None:
+        chances = [claim.probability for claim in self.claims or ()]
+        return joint(chances, self.independence) if chances else None
+
+    def moved(self, by: int) -> "Verdict":
+        return replace(
+            self,
+            answer=self.answer and self.answer.moved(by),
+            claims=self.claims and tuple(claim.moved(by) for claim in self.claims),
+        )
+
+    def resting_on(self, claims: Sequence[Claim]) -> "Verdict":
+        """With no one answer: what stands for it is the least likely part of the claims."""
+        parts = [part for claim in claims for part in claim.details or (claim,)]
+        weakest = min(parts, key=lambda part: part.probability)
+        answer = Answer(weakest.text, weakest.start, weakest.end)
+        own = replace(self, claims=tuple(claims), answer=answer, error_types=None, reason=None)
+        return replace(own, status="scored", skill=CLAIMS, probability=own.all_claims)

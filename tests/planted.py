@@ -1,0 +1,83 @@
+"""Claim heads that read what a test plants in the fake engine's activations.
+
+Left alone, every prompt is an open request, every sentence a claim with no detail, and every claim
+about 0.95 likely.
+
+    planted.detail(server.engine, "1983", wrong=True)
+    planted.kind(server.engine, "Hello there.", "other")
+    planted.scope(server.engine, "sources")
+"""
+
+from typing import get_args
+
+import fake_engine
+import numpy as np
+import random_probe
+import tiny
+
+from app.scoring.lookup import describe
+from probes import folder
+from probes.card import BasisCard, Decoding, Reading, Recipe, StackCard
+from probes.claims import BasisHeads, ClaimHeads, DetailFinder, Kind, Scope
+from probes.linear import Linear
+from probes.probe import Probe
+from probes.stack import Stack
+
+TAP, HIDDEN = "model.layers.0", fake_engine.HIDDEN
+DETAIL, WRONG, KINDS, SCOPES = 0, 1, 10, 20  # Axes.
+
+
+def detail(engine, text, *, wrong=False):
+    engine.dictate(text, fake_engine.axis(DETAIL) + wrong * fake_engine.axis(WRONG), tap=TAP)
+
+
+def kind(engine, text, name):
+    engine.dictate(text, fake_engine.axis(KINDS + get_args(Kind).index(name)), tap=TAP)
+
+
+def scope(engine, name):
+    engine.dictate("assistant\n", fake_engine.axis(SCOPES + get_args(Scope).index(name)), tap=TAP)
+
+
+def heads(bases=("knowledge", "sources"), certificates=()):
+    def along(*axes):
+        return np.eye(HIDDEN, dtype=np.float32)[list(axes)]
+
+    def stack(pooling, outputs, parts, bias):
+        card = StackCard(
+            recipe=Recipe(readings=[Reading(tap=TAP, pooling=pooling)]), outputs=outputs
+        )
+        none = Linear(np.zeros((0, len(outputs)), np.float32), np.zeros(0, np.float32))
+        return Stack(
+            card,
+            parts[None],
+            none,
+            Linear(np.eye(len(outputs), dtype=np.float32), np.float32(bias)),
+        )
+
+    def classes(pooling, names, first):
+        bias = [2] + [0] * (len(names) - 1)
+        return stack(pooling, names, 0.2 * along(*range(first, first + len(names))), bias)
+
+    judge = stack("span_mean", ("correctness",), -0.05 * along(WRONG), [3])
+    decodings = {"greedy": Decoding(certificates=certificates)}
+    card = BasisCard(detail=judge.card, claim=judge.card, decodings=decodings, independence=0.5)
+    tagger = np.zeros((2, 3 * HIDDEN), np.float32)
+    tagger[0, HIDDEN + DETAIL] = 1
+    return ClaimHeads(
+        classes("prompt_mean", get_args(Scope), SCOPES),
+        classes("span_mean", get_args(Kind), KINDS),
+        DetailFinder(TAP, Linear(tagger, np.float32([-50, -1]))),
+        {basis: BasisHeads(card, judge, judge) for basis in bases},
+    )
+
+
+def with_probe(path, chat_template=tiny.CHATML, *, skills=None, **options):
+    """A checkpoint for the fake engine, and the folder of a probe. `skills` maps names to bases."""
+    checkpoint, skill = (
+        fake_engine.checkpoint(chat_template),
+        random_probe.skill(HIDDEN, "model.layers.1"),
+    )
+    own = {name: skill.with_card(basis=basis) for name, basis in (skills or {}).items()}
+    folder.save(Probe(describe(checkpoint), own, heads(**options)), path / "probe")
+    return checkpoint, path / "probe"

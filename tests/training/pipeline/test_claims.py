@@ -1,0 +1,131 @@
+"""Claim heads from the command line, on the fake engine with planted activations."""
+
+import json
+import random
+
+import atlas
+import fake_engine
+import planted
+import pytest
+from pages import Page
+
+from app.engine import checkpoint
+from probes import folder
+from training import metrics
+from training.collecting import scoring, workers
+
+WRONG, RIGHT = ("1983", "Bergen"), ("1912", "Korsvik")
+
+
+@pytest.fixture
+def faked(monkeypatch, new_home):
+    """Every command gets a fake engine, in whose activations wrong details show."""
+    described, engines = fake_engine.checkpoint(), []
+
+    def load(_):
+        engines.append(fake_engine.FakeEngine(described))
+        for text in (*WRONG, *RIGHT):
+            engines[-1].dictate(
+                text, fake_engine.axis(0, 10) + fake_engine.axis(1, 6) * (text in WRONG)
+            )
+        return engines[-1]
+
+    monkeypatch.setattr(checkpoint, "open_checkpoint", lambda _: described)
+    for module in (workers, scoring):
+        monkeypatch.setattr(module, "load_engine", load)
+    monkeypatch.setattr(metrics, "RESAMPLES", 50)
+    return engines
+
+
+def marked(path, count, first=0):
+    rows = []
+    for number in range(first, first + count):
+        chance = random.Random(number)
+        year, place = (chance.choice(pair) for pair in zip(WRONG, RIGHT, strict=True))
+        response = f"It opened in {year}. It was built at {place}."
+        spans = [text for text in (year, place) if text in WRONG]
+        rows.append(
+            {"question": f"Tell me about ferry {number}.", "response": response, "spans": spans}
+        )
+    return atlas.write(path, rows)
+
+
+def test_marked_replies_make_claim_heads_that_are_measured_certified_and_used(
+    faked, command, tmp_path
+):
+    probe, unseen = tmp_path / "probe", marked(tmp_path / "unseen.jsonl", 230, 1000)
+    flags = ("--material", 0.02, "--layers", 1, "--out", probe)
+    trained = command("train", "--data", marked(tmp_path / "marked.jsonl", 150), *flags)
+    assert "Claims: knowledge, by cross-validation" in trained.out
+    assert "min_claim_probability" in Page(probe / "report.html").text
+    assert "sources" not in folder.load(probe).bases  # Nothing that it read there told.
+
+    figures = json.loads(command("evaluate", "--probe", probe, "--data", unseen, "--json").out)
+    figures = figures["claims"]["unseen.jsonl"]
+    assert (
+        min(figures[name] for name in ("auc", "detail_auc", "reply_auc", "wrong_inside_claims"))
+        > 0.9
+    )
+    assert figures["detail_lowest_logprob_auc"] < figures["detail_auc"]
+
+    assert (
+        "claims/knowledge"
+        in command("certify", "--probe", probe, "--data", unseen, "--out", probe).out
+    )
+    assert folder.load(probe).measured["claims/knowledge"].certificates("greedy")
+    assert (
+        "claims/knowledge: on 4"
+        in command("recalibrate", "--probe", probe, "--data", unseen, "--out", probe).out
+    )
+    assert not folder.load(probe).measured["claims/knowledge"].certificates("greedy")
+
+
+def test_prompts_that_nothing_can_mark_are_refused_before_the_model_loads(faked, command, tmp_path):
+    bare = atlas.write(tmp_path / "bare.jsonl", [{"question": "Tell me about Oslo."}])
+    assert "--judge-url" in command("train", "--data", f"claims={bare}", status=2).err
+    assert not faked
+
+
+@pytest.fixture
+def log(faked, tmp_path):
+    rows = [
+        {"question": f"Where {n}?", "context": "It is at Korsvik.", "response": f"At Korsvik, {n}."}
+        for n in range(40)
+    ]
+    rows[3]["response"] = "long " * 2000
+    return (
+        "score",
+        atlas.write(tmp_path / "log.jsonl", rows),
+        "--probe",
+        planted.with_probe(tmp_path)[1],
+    )
+
+
+def test_a_file_is_scored_in_order_and_a_row_that_cannot_be_does_not_stop_it(log, command):
+    outcome = command(*log, "--writer", "gpt-4")
+    lines = list(map(json.loads, outcome.out.splitlines()))
+    assert [line["question"] for line in lines] == [f"Where {n}?" for n in range(40)]
+    assert lines.pop(3)["correctness"]["reason"] == "error"
+    for line in lines:
+        (claim,) = line["correctness"]["claims"]
+        assert (claim["text"], claim["evidence"]) == (
+            line["response"],
+            {"text": "It is at Korsvik."},
+        )
+    assert "is not scored" in outcome.err
+    assert "40 replies" in outcome.err
+
+
+def test_scoring_a_file_goes_on_from_a_torn_line_and_never_touches_another_file(
+    log, faked, command, tmp_path
+):
+    out = tmp_path / "scored.jsonl"
+    command(*log, "--out", out)
+    whole = out.read_bytes()
+    out.write_bytes(whole[: whole.index(b"Where 30") + 60])
+    command(*log, "--out", out)
+    assert (out.read_bytes(), len(faked[-1].requests)) == (whole, 10)
+    for other in (b"notes", b'{"question": "Else"}\n'):
+        out.write_bytes(other)
+        assert "Choose another --out" in command(*log, "--out", out, status=2).err
+        assert out.read_bytes() == other

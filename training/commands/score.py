@@ -1,0 +1,67 @@
+"""`misgiving score`: a verdict on each reply in a spreadsheet or a log."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from app.commands.options import with_engine
+from app.engine.settings import EngineSettings
+from app.errors import UserError
+from training.commands import options
+from training.commands.reading import with_columns
+from training.data.columns import Columns
+
+
+@with_columns
+@with_engine
+def score(
+    file: Annotated[Path, typer.Argument(help="Rows with a question or messages, and a response.")],
+    engine: EngineSettings,
+    columns: Columns,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write here, going on from what it holds.")
+    ] = None,
+    probe: options.ProbeFolder = None,
+    writer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another model, which wrote the replies.")
+    ] = None,
+    skill: options.ForcedSkill = None,
+    basis: Annotated[
+        Literal["knowledge", "sources"] | None, typer.Option(help="Judge as true, or as supported.")
+    ] = None,
+) -> None:
+    """Print each row with the `correctness` of its response, as JSON lines in order."""
+    from training.data.sources import load_entries
+
+    records, rows = zip(*load_entries(file, columns), strict=True)
+    if all(row.response is None for row in rows):
+        raise UserError(f"{file.name} has no replies. Name their column with --response-column.")
+
+    from app.answering.policy import Policy
+    from app.engine.checkpoint import open_checkpoint
+    from app.scoring.lookup import load_detector
+    from app.scoring.routing import Terms
+    from training.collecting.scoring import scored_rows
+    from training.commands.data import print_json_lines
+    from training.data.journal import Journal
+    from training.progress import progress, say
+    from training.report.terminal import verdict_lines
+
+    checkpoint = open_checkpoint(engine)
+    detector = load_detector(checkpoint, probe)
+    Policy(skill=skill, basis=basis).check(detector)
+    journal = Journal(out, records, "correctness") if out else None
+    verdicts = list(journal.done) if journal else []
+    left = [replace(row, writer=row.writer or writer) for row in rows[len(verdicts) :]]
+    with progress("Scoring", len(rows), len(verdicts)) as advance:
+        for correctness in scored_rows(checkpoint, detector, left, Terms(skill, basis)):
+            line = records[len(verdicts)] | {"correctness": correctness}
+            if journal:
+                journal.append(line)
+            else:
+                print_json_lines([line])
+            verdicts.append(correctness)
+            advance()
+    say(verdict_lines(verdicts))

@@ -1,0 +1,57 @@
+"""Thresholds that keep the error rate under a bound, by Learn-then-Test (Angelopoulos et al. 2021).
+
+Thresholds are tested from strict to lax, and testing stops at the first that fails. In such a
+fixed sequence each test may spend the whole of the risk. It starts at some coverage, because a
+first test on a handful of rows would fail however good they were.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import binom
+
+from probes.card import GREEDY, Certificate, Decoding, Measured
+from training.examples import Outcome
+
+CONFIDENCE = 0.9
+FEWEST_ROWS = 200
+ERROR_RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+COVERAGES = np.linspace(0.15, 1, 86)
+
+
+def certify(probabilities: ArrayLike, correct: ArrayLike, placing: ArrayLike) -> list[Certificate]:
+    """`placing` holds the probabilities of other rows, which place the thresholds."""
+    thresholds = np.quantile(np.asarray(placing, float), 1 - COVERAGES)
+    given = np.asarray(probabilities, float) >= thresholds[:, None]
+    answers, errors = given.sum(axis=1), (given & ~np.asarray(correct, bool)).sum(axis=1)
+    certificates = []
+    for rate in ERROR_RATES:
+        passed = binom.cdf(errors, answers, rate) <= 1 - CONFIDENCE
+        if (last := int(np.cumprod(passed).sum()) - 1) >= 0:
+            threshold, coverage = thresholds[last], round(answers[last] / given.shape[1], 4)
+            certificates.append(
+                Certificate(
+                    error_rate=rate, threshold=threshold, coverage=coverage, confidence=CONFIDENCE
+                )
+            )
+    return certificates
+
+
+def certified(
+    card: Measured, outcomes: Sequence[Outcome], placing: ArrayLike
+) -> dict[str, Decoding]:
+    """Its decodings, from greedy replies that it has never seen. Each question counts once."""
+    distinct = {outcome.group: outcome for outcome in outcomes}.values()
+    certificates = certify([o.probability for o in distinct], [o.right for o in distinct], placing)
+    fit = card.decodings[GREEDY].model_copy(
+        update={"certificates": tuple(certificates), "stale": False}
+    )
+    return card.decodings | {GREEDY: fit}
+
+
+def lapsed(card: Measured) -> dict[str, Decoding]:
+    return {
+        name: fit.model_copy(update={"stale": bool(fit.certificates)})
+        for name, fit in card.decodings.items()
+    }

@@ -1,0 +1,192 @@
+"""Trains the claim heads: collect and mark the lessons, fit, and keep what measures up."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import get_args
+
+from app.scoring.detector import Detector
+from probes.card import CLAIMS, Basis, DataCard
+from probes.claims import BasisHeads, ClaimHeads, DetailFinder
+from probes.probe import Probe
+from training.collecting.collector import Collector
+from training.collecting.lessons import Posed, mark, pose_lessons
+from training.examples import Example, Marked, check
+from training.fitting.claims import fit_basis, fit_kind, fit_scope
+from training.fitting.finder import fit_finder
+from training.fitting.layers import named_layers, usual_layers
+from training.fitting.span_head import span_tap
+from training.grading.settings import JudgeSettings
+from training.lessons.closed_book import closed_book
+from training.lessons.lesson import ORIGIN, Lesson
+from training.lessons.open_book import open_book
+from training.measuring.advice import WEAK_AUC, Advice, advise
+from training.measuring.claims import ClaimSection
+from training.pipeline.skill import Trained
+from training.pipeline.tasks import Syllabus
+from training.progress import say
+from training.row import Mark, MarkVerdict
+from training.settings import Asking, Fitting
+
+MOST_ANSWERS = 4000  # Of each skill, that join the lessons.
+MOST_WORKED = 200  # Of a skill that rests on working. They show only what it is asked and says.
+
+
+@dataclass(frozen=True)
+class TrainedClaims:
+    heads: ClaimHeads | None
+    sections: list[ClaimSection] = field(default_factory=list)
+    advice: Advice = field(default_factory=Advice)
+
+
+@dataclass(frozen=True)
+class ClaimTraining:
+    collector: Collector
+    syllabus: Syllabus
+    share: float  # Of the bundled material.
+    asking: Asking
+    fitting: Fitting
+    judge: JudgeSettings
+
+    @cached_property
+    def lessons(self) -> list[Posed]:
+        """Fewer of the material's articles, unless passages are among what is to be learnt."""
+        bases = {lesson.scope for lesson in self.syllabus.lessons} | {
+            t.basis for t in self.syllabus.tasks
+        }
+        of_articles = self.share if "sources" in bases else self.share / 4
+        lessons = [*closed_book(self.share), *open_book(of_articles), *self.syllabus.lessons]
+        return pose_lessons(self.collector, lessons, self.asking)
+
+    @cached_property
+    def taps(self) -> tuple[str, ...]:
+        layers, named = self.collector.model.layers(), self.fitting.layers
+        return named_layers(layers, named) if named else usual_layers(layers)
+
+    @cached_property
+    def marked(self) -> list[Marked]:
+        taps = [*self.taps, span_tap(self.collector.model.layers())]
+        return mark(
+            self.collector,
+            self.lessons,
+            list(dict.fromkeys(taps)),
+            self.judge,
+            "Lessons for claims",
+        )
+
+    @property
+    def open_requests(self) -> list[Marked]:
+        """Those that no skill for short answers should take."""
+        return list(
+            {m.question.order.prompt: m for m in self.marked if not m.lesson.short}.values()
+        )
+
+    def train(self, skills: Mapping[str, Trained], base: Probe | None) -> TrainedClaims:
+        """Heads that `base` has are kept, unless new ones beat them on the new rows."""
+        known = {each.question.order for each in self.marked}
+        answers = [
+            m
+            for each in skills.values()
+            for m in self._answers(each)
+            if m.question.order not in known
+        ]
+        marked = [*self.marked, *answers]
+        say("Fitting the claim heads.")
+        old = base.claims if base else None
+        finder = old.finder if old else fit_finder(marked, span_tap(self.collector.model.layers()))
+        bases, sections, advice = dict(old.bases if old else {}), [], Advice()
+        for basis in get_args(Basis):
+            own = [each for each in marked if each.lesson.scope == basis]
+            heads, section, notes = self._basis(basis, own, finder, base)
+            if heads:
+                bases[basis] = heads
+            sections += [section] if section else []
+            advice += notes.about(f"{CLAIMS}/{basis}")
+        if not bases:
+            return TrainedClaims(None, sections, advice)
+        scope, kind = (
+            (old.scope, old.kind)
+            if old
+            else (fit_scope(marked, self.taps), fit_kind(marked, self.taps))
+        )
+        return TrainedClaims(ClaimHeads(scope, kind, finder, bases), sections, advice)
+
+    def _answers(self, trained: Trained) -> list[Marked]:
+        """A skill's answers are details too, and often the only ones that the model wrote."""
+        basis, sample = trained.skill.card.basis, trained.fitted
+        if trained.skill.card.target != "correctness":
+            return []
+        sample = sample.first(MOST_ANSWERS if basis else MOST_WORKED)
+        self.collector.reread(sample.examples, self.taps, "Reading answers as claims")
+        return [
+            _as_marked(example, (span.start, span.end) if span else None, basis)
+            for example, span in zip(sample.examples, sample.spans, strict=True)
+        ]
+
+    def _basis(
+        self, basis: Basis, marked: Sequence[Marked], finder: DetailFinder, base: Probe | None
+    ) -> tuple[BasisHeads | None, ClaimSection | None, Advice]:
+        given = [each for each in marked if each.lesson.row.origin != ORIGIN]
+        if base and basis in base.bases and not given:
+            return None, None, Advice()
+        if (fitted := fit_basis(basis, marked, finder, self.taps)) is None:
+            return (
+                None,
+                None,
+                Advice(limits=["There were too few marks to learn from, so it is left out."]),
+            )
+        heads, checked = fitted
+        real = [each for each in checked if not each.marked.lesson.is_written]
+        long = [
+            each
+            for each in real
+            if not each.marked.lesson.short and each.marked.lesson.source != "invented"
+        ]
+        section = ClaimSection(basis, long or real, heads.card.independence, "by cross-validation")
+        figures = section.figures
+        if figures.get("detail_auc_low", 0) <= 0.5 or figures["detail_auc"] < min(
+            WEAK_AUC, figures["detail_lowest_logprob_auc"]
+        ):
+            why = "Its heads do not tell right details from wrong ones, so they are left out."
+            return None, section, Advice(limits=[why])
+        if base and basis in base.bases and self._loses(section, base):
+            return (
+                None,
+                section,
+                Advice(limits=["The earlier heads do better on these rows, and are kept."]),
+            )
+        notes = advise(figures)
+        limits = [*notes.faults, *notes.limits]
+        if not long:
+            limits.append(
+                "No long reply of the model's own was marked, so its probabilities are measured on "
+                "short answers only. Marked replies, --facts or a judge would mend that."
+            )
+        return (
+            heads.with_card(metrics=figures, data=self._data(marked), notes=limits),
+            section,
+            Advice(limits=limits),
+        )
+
+    def _loses(self, section: ClaimSection, base: Probe) -> bool:
+        detector, marked = Detector(base), [each.marked for each in section.checked]
+        self.collector.collect([each.question.order for each in marked], detector.taps, "Comparing")
+        theirs = ClaimSection("", check(detector, marked)).figures
+        return theirs.get("auc", 0) > section.figures.get("auc", 0)
+
+    def _data(self, marked: Sequence[Marked]) -> tuple[DataCard, ...]:
+        credits = dict(self.syllabus.credits)
+        rows = Counter(each.lesson.source for each in marked if each.marks)
+        return tuple(
+            DataCard(name=name, rows=count, credit=credits.get(name))
+            for name, count in rows.items()
+        )
+
+
+def _as_marked(example: Example, place: tuple[int, int] | None, basis: Basis | None) -> Marked:
+    verdict: MarkVerdict = "right" if example.correct else "wrong"
+    place = example.shown_span or place
+    marks = example.question.row.marks or ((Mark(*place, verdict),) if place else ())
+    lesson = Lesson(example.question.row, example.question.source, basis or "reasoning", short=True)
+    return Marked(lesson, example.question, example.reply, marks)

@@ -1,0 +1,258 @@
+"""One run of training, from a syllabus to a probe and the advice on serving it."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from app.engine.interface import Checkpoint
+from app.scoring.detector import Detector
+from app.scoring.lookup import bundled_probe, describe, find_probe
+from app.text.prompt import PromptBuilder
+from probes.errors import ProbeError
+from probes.folder import load
+from probes.probe import Probe, Skill
+from training import metrics
+from training.collecting.collector import Collector
+from training.collecting.documents import quiz
+from training.collecting.lessons import mark, pose_lessons
+from training.data.adequacy import FEWEST_ROWS, check_rows
+from training.data.rows import as_understood
+from training.data.sources import Source
+from training.examples import Order, check, outcomes, score
+from training.fitting.certificates import certified, lapsed
+from training.fitting.layers import usual_layers
+from training.grading.settings import JudgeSettings
+from training.lessons.documents import facts_of, rows_of
+from training.lessons.material import some
+from training.measuring.advice import FEWEST_SHARED, Advice, advise
+from training.measuring.claims import ClaimSection, claims_by_source
+from training.pipeline import budget
+from training.pipeline.claims import ClaimTraining, TrainedClaims
+from training.pipeline.skill import SkillTraining, Trained
+from training.pipeline.tasks import DOCUMENTS, Syllabus, Task
+from training.progress import say
+from training.settings import SWITCH, Asking, Fitting, Selection
+
+COLLECTING_SHARE = 0.8  # Of a budget. Fitting and the rest take what is left.
+LEAST_SHARE = 0.1  # Of a syllabus, however small the budget.
+READ_AS_CLAIMS = 0.85  # The share of a skill's answers that claim heads must take for claims.
+GENERATED_LABELS = (
+    "Its labels are generated, by editing the documents, and no person has checked them. Write 50 "
+    "real questions with their passages and answers, and run `misgiving evaluate --data` on them."
+)
+
+
+@dataclass(frozen=True)
+class Made:
+    probe: Probe
+    skills: dict[str, Trained]
+    claims: list[ClaimSection]
+    advice: Advice
+
+
+@dataclass(frozen=True)
+class Training:
+    collector: Collector
+    selection: Selection
+    asking: Asking
+    fitting: Fitting
+    judge: JudgeSettings
+    base: Probe | None  # That is extended.
+
+    def run(self, syllabus: Syllabus) -> Made:
+        for task in syllabus.tasks:
+            for row in task.sources[0].rows[:1]:
+                say(
+                    f"The first row of {task.sources[0].name}, as understood:\n{as_understood(row)}"
+                )
+        syllabus, share = self._within_budget(self._with_documents(syllabus))
+        of_claims = self._claims(syllabus, share)
+        trainings = {task.skill: self._skill(task) for task in syllabus.tasks}
+        for (
+            name,
+            training,
+        ) in trainings.items():  # Whatever stops a run shows here, so this is first.
+            say(f"The skill {name} reads {', '.join(training.taps)}.")
+        others = of_claims.open_requests if of_claims and self.fitting.router else []
+        skills = {name: training.train(others) for name, training in trainings.items()}
+        claims = (
+            of_claims.train(skills, self.base)
+            if of_claims
+            else TrainedClaims(self.base.claims if self.base else None)
+        )
+        probe = self._assembled(skills, claims)
+
+        advice = claims.advice
+        for name, trained in skills.items():
+            advice += advise(trained.skill.card.metrics, self._against_bundled(trained)).about(name)
+        if syllabus.documents:
+            advice += Advice(limits=[GENERATED_LABELS])
+        if not (probe.skills or probe.claims):
+            advice += Advice(
+                ["Nothing that it learnt measures up. Add marked rows, or questions with answers."]
+            )
+        return Made(probe, skills, [*claims.sections, *self._tested(probe, syllabus)], advice)
+
+    def _skill(self, task: Task) -> SkillTraining:
+        return SkillTraining(self.collector, task, self.asking, self.fitting, self.judge)
+
+    def _claims(self, syllabus: Syllabus, share: float) -> ClaimTraining | None:
+        """The base's claim heads are kept as they are, unless there is more to teach them."""
+        wanted = self.selection.claims
+        if wanted is None:
+            has_them = self.base and self.base.claims and not syllabus.documents
+            wanted = bool(syllabus.lessons) or (self.fitting.router and not has_them)
+        share *= self.selection.material
+        return (
+            ClaimTraining(self.collector, syllabus, share, self.asking, self.fitting, self.judge)
+            if wanted
+            else None
+        )
+
+    def _with_documents(self, syllabus: Syllabus) -> Syllabus:
+        if not syllabus.documents:
+            return syllabus
+        facts = facts_of(syllabus.documents, self.selection.passages)
+        taps = usual_layers(self.collector.model.layers())
+        rows = list(rows_of(quiz(self.collector, facts, taps, self.asking, DOCUMENTS)))
+        say(f"{len(facts):,} names, dates and numbers in the documents gave {len(rows):,} rows.")
+        tasks = []
+        for task in syllabus.tasks:
+            sources = [replace(s, rows=rows) if s.name == DOCUMENTS else s for s in task.sources]
+            check_rows(task.skill, [row for source in sources for row in source.rows])
+            tasks.append(replace(task, sources=sources))
+        return replace(syllabus, tasks=tasks)
+
+    def _within_budget(self, syllabus: Syllabus) -> tuple[Syllabus, float]:
+        """Says how long it will take. With --hours, also returns the share that fits in those."""
+        orders = self._orders(syllabus, 1)
+        if not (pending := self.collector.pending(orders)):
+            return syllabus, 1
+        pace, share = budget.seconds_a_token(self.collector, pending), 1.0
+        if (
+            hours := self.selection.hours
+        ):  # Of the whole, so that a resumed run takes about as much.
+            fits = COLLECTING_SHARE * 3600 * hours / (pace * budget.tokens(orders))
+            share = min(max(round(fits * 20) / 20, LEAST_SHARE), 1)
+        if share < 1:
+            say(f"To fit in --hours {hours:g}, it takes {share:.0%} of the rows.")
+            syllabus = _part_of(syllabus, share)
+            pending = self.collector.pending(self._orders(syllabus, share))
+        minutes = math.ceil(pace * budget.tokens(pending) / COLLECTING_SHARE / 60)
+        say(f"The probe will take about {minutes // 60} h {minutes % 60} min.")
+        return syllabus, share
+
+    def _orders(self, syllabus: Syllabus, share: float) -> list[Order]:
+        parts = [self._skill(task).questions for task in syllabus.tasks]
+        questions = [q for each in parts for q in (*each.fitted, *each.reserved, *each.tested)]
+        of_claims = self._claims(syllabus, share)
+        questions += [question for _, question in of_claims.lessons] if of_claims else []
+        return list(dict.fromkeys(question.order for question in questions))
+
+    def _assembled(self, skills: dict[str, Trained], claims: TrainedClaims) -> Probe:
+        """Skills draw traffic from each other, so old certificates lapse and new ones come last."""
+        model = describe(self.collector.checkpoint)
+        model = model.model_copy(update={"template_options": self.asking.template_options})
+        probe = Probe(model, self.base.skills if self.base else {}, claims.heads)
+        probe = probe.with_cards(
+            {n: {"decodings": lapsed(card)} for n, card in probe.measured.items()}
+        )
+        probe = probe.with_skills({name: each.skill for name, each in skills.items()})
+        probe = probe.with_skills(
+            {name: self._as_read(probe, name, each) for name, each in skills.items()}
+        )
+        detector, changes = Detector(probe), {}
+        for name, each in skills.items():
+            if each.reserved:
+                self.collector.reread(each.reserved, detector.taps, "Certifying")
+                own = outcomes(probe, score(detector, each.reserved))[name]
+                changes[name] = {"decodings": certified(each.skill.card, own, each.probabilities)}
+        return probe.with_cards(changes)
+
+    def _as_read(self, probe: Probe, name: str, trained: Trained) -> Skill:
+        """A skill stands alone where the claim heads would keep it from scoring its own answers."""
+        skill, examples = trained.skill, trained.fitted.first(200).examples
+        if not (probe.claims and skill.card.basis):
+            return skill
+        self.collector.reread(examples, probe.taps, "Reading answers as claims")
+        both = (Probe(probe.model, {name: skill}, claims) for claims in (probe.claims, None))
+        beside, alone = (len(outcomes(own, score(Detector(own), examples))[name]) for own in both)
+        if beside >= READ_AS_CLAIMS * alone:
+            return skill
+        note = (
+            "The claim heads do not know replies like its own, so their one claim is their answer."
+        )
+        say(f"{name}: {note}")
+        return skill.with_card(basis=None, notes=(*skill.card.notes, note))
+
+    def _against_bundled(self, trained: Trained) -> tuple[float, float] | None:
+        """The AUCs of both, on the test rows that both score and the bundled one never saw."""
+        if (
+            bundled := bundled_probe(self.collector.checkpoint)
+        ) is None or trained.skill.card.target != "correctness":
+            return None
+        seen = frozenset().union(*(own or () for own in bundled.seen.values()))
+        own = [
+            r
+            for r in trained.tested
+            if r.verdict.probability is not None and r.example.question.digest not in seen
+        ]
+        examples = [result.example for result in own]
+        self.collector.reread(examples, bundled.taps, "Comparing with the bundled probe")
+        pairs = zip(own, score(Detector(bundled), examples), strict=True)
+        shared = [
+            (a.verdict.probability, b.verdict.probability, a.example.correct)
+            for a, b in pairs
+            if b.verdict.probability is not None
+        ]
+        if len(shared) < max(FEWEST_SHARED, len(own) / 2):
+            return None
+        ours, theirs, correct = zip(*shared, strict=True)
+        return metrics.auc(ours, correct) or 0.5, metrics.auc(theirs, correct) or 0.5
+
+    def _tested(self, probe: Probe, syllabus: Syllabus) -> list[ClaimSection]:
+        if not (probe.claims and syllabus.test_lessons):
+            return []
+        lessons = pose_lessons(self.collector, syllabus.test_lessons, self.asking)
+        checked = check(
+            Detector(probe), mark(self.collector, lessons, probe.taps, self.judge, "Testing claims")
+        )
+        return claims_by_source(checked)
+
+
+def _part_of(syllabus: Syllabus, share: float) -> Syllabus:
+    def cut(source: Source) -> Source:
+        return replace(
+            source, rows=source.rows[: max(round(share * len(source.rows)), 2 * FEWEST_ROWS)]
+        )
+
+    tasks = [replace(task, sources=list(map(cut, task.sources))) for task in syllabus.tasks]
+    return replace(syllabus, tasks=tasks, lessons=some(syllabus.lessons, share))
+
+
+def asking_for(checkpoint: Checkpoint, asking: Asking, base: Probe | None) -> Asking:
+    """In the mode of the probe that is extended. A new one has thinking off, where it can be."""
+    template = PromptBuilder(checkpoint.tokenizer).template
+    usual = {SWITCH: False} if SWITCH in template else {}
+    return asking.in_mode(base.model.template_options if base else usual, template)
+
+
+def displaced(checkpoint: Checkpoint, out: Path | None, syllabus: Syllabus) -> list[str]:
+    """What the probe that this run replaces can score, and the new one will not."""
+    folder = out or find_probe(checkpoint)
+    try:
+        old = load(folder) if folder else None
+    except ProbeError:
+        return []
+    lost = [
+        name
+        for name in (old.skills if old else ())
+        if name not in {t.skill for t in syllabus.tasks}
+    ]
+    if old is None or not (lost or old.claims):
+        return []
+    what = [f"prompts for {', '.join(lost)} will no longer be scored by those skills"] * bool(lost)
+    what += ["its claim heads will not be kept"] * bool(old.claims)
+    return [
+        f"This takes the place of the probe in use: {', and '.join(what)}. --extend keeps them."
+    ]
