@@ -22,12 +22,12 @@ from training.collecting.gathering import gather
 from training.collecting.questions import pose
 from training.data.columns import Columns
 from training.data.sources import Source
-from training.data.tasks import Task, load_sources
 from training.examples import score
 from training.grading.settings import JudgeSettings
 from training.measuring.baselines import paper_probe, scored_sample
 from training.measuring.evaluation import summarise
 from training.pipeline.skill import SkillTraining
+from training.pipeline.tasks import Task, load_sources
 from training.settings import Asking, Fitting
 
 TASKS = {

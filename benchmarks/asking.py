@@ -1,0 +1,112 @@
+"""What the benchmarks of accuracy share: asking a server many things, and a line of figures."""
+
+import argparse
+import tomllib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from app.scoring.verdict import Claim, Detail
+from benchmarks.servers import serving
+from training import metrics
+
+Json = dict[str, Any]
+Part = Callable[[httpx.Client, argparse.Namespace], None]
+
+CLIENTS = 48
+
+
+def run(description: str | None, parts: Mapping[str, Part], limit: int) -> None:
+    """The command line of a benchmark in parts: DATA [--parts ...] [flags for serve]."""
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--limit", type=int, default=limit)
+    parser.add_argument("--only", nargs="+", default=(), help="Of the tables, or the marked sets.")
+    asked, flags = parser.parse_known_args()
+    with serving(*flags) as http:
+        for name in asked.parts:
+            print(f"## {name}", flush=True)
+            parts[name](http, asked)
+
+
+def held_out(name: str) -> Json:
+    return tomllib.loads((Path(__file__).parent / "material" / f"{name}.toml").read_text("utf-8"))
+
+
+def user(text: str) -> list[Json]:
+    return [{"role": "user", "content": text}]
+
+
+def chat(http: httpx.Client, bodies: Iterable[Json]) -> list[Json]:
+    """The first choice of each, greedy and with its log-probabilities."""
+    usual = {"temperature": 0, "logprobs": True}
+    return [r["choices"][0] for r in _post(http, "chat/completions", (usual | b for b in bodies))]
+
+
+def score(http: httpx.Client, bodies: Iterable[Json]) -> list[Json]:
+    return [response["correctness"] for response in _post(http, "score", bodies)]
+
+
+def claims_of(correctness: Json) -> list[Claim]:
+    return [
+        Claim(
+            c["text"],
+            c["start"],
+            c["end"],
+            c["probability"],
+            tuple(Detail(**d) for d in c["details"]),
+        )
+        for c in correctness["claims"]
+    ]
+
+
+def lowest_logprob(choice: Json, start: int, end: int) -> float:
+    """Of the tokens that wrote these code points of the content."""
+    content, at, own = choice["message"]["content"], 0, []
+    first, last = len(content[:start].encode()), len(content[:end].encode())
+    for token in choice["logprobs"]["content"]:
+        if at < last and (at := at + len(token["bytes"])) > first:
+            own.append(token["logprob"])
+    return float(min(own, default=0.0))
+
+
+def figures(
+    name: str,
+    probabilities: Sequence[float],
+    right: Sequence[bool],
+    rivals: Mapping[str, Sequence[float]] | None = None,
+    within: Mapping[str, Sequence[Hashable]] | None = None,
+) -> str:
+    if (interval := metrics.auc_interval(probabilities, right)) is None:
+        return f"{name}: {len(right):,}, not both right and wrong"
+    parts = [
+        f"{name}: {len(right):,}, {1 - sum(right) / len(right):.1%} wrong",
+        "AUC {:.3f} ({:.3f} to {:.3f})".format(metrics.auc(probabilities, right) or 0, *interval),
+        *(
+            f"within one {group} {area:.3f}"
+            for group, groups in (within or {}).items()
+            if (area := metrics.auc_within(probabilities, right, groups)) is not None
+        ),
+        *(f"{rival} {metrics.auc(own, right):.3f}" for rival, own in (rivals or {}).items()),
+        f"ECE {metrics.ece(probabilities, right):.3f}",
+        f"by chance {metrics.ece_of_perfect_calibration(probabilities):.3f}",
+    ]
+    return ", ".join(parts)
+
+
+def share(name: str, holds: Iterable[bool]) -> str:
+    own = list(holds)
+    return f"{name}: {sum(own):,} of {len(own):,}, {sum(own) / max(len(own), 1):.1%}"
+
+
+def _post(http: httpx.Client, route: str, bodies: Iterable[Json]) -> list[Json]:
+    def post(body: Json) -> Json:
+        response: Json = http.post(f"/v1/{route}", json=body).raise_for_status().json()
+        return response
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        return list(pool.map(post, bodies))

@@ -1,0 +1,261 @@
+"""Measures claims written from memory, through a server.
+
+    python -m benchmarks.claims DATA [--parts PART...] [--limit N] [--only TABLE...] [serve's flags]
+
+DATA holds facts/TABLE.test.jsonl.gz and questions/mkqa.test.jsonl.gz. Training uses none of the
+subjects, and none of the wordings here.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from random import Random
+
+import httpx
+import numpy as np
+
+from app.text.sentences import sentences
+from benchmarks.asking import (
+    Json,
+    chat,
+    claims_of,
+    figures,
+    held_out,
+    lowest_logprob,
+    run,
+    score,
+    share,
+    user,
+)
+from probes.words import overlap
+from training.data.columns import Columns
+from training.data.files import read_file
+from training.grading.tables import Facts, Graded, grade
+from training.lessons.material import material
+from training.lessons.subjects import read_tables
+
+REPLY_TOKENS = 80
+THRESHOLD = 0.3
+KINDS = ("year", "day", "director", "actor", "author")  # Those that rules grade well.
+WAYS = {
+    "people": ("Give a short account of the life of {}.", "What can you tell me about {}?"),
+    "films": ('What can you tell me about the movie "{}"?', 'Sum up the movie "{}" for me.'),
+    "books": (
+        'What can you tell me about the book "{}"?',
+        'Give a short account of the book "{}".',
+    ),
+}
+
+
+def subjects(asked: argparse.Namespace) -> Iterator[tuple[str, Facts, str]]:
+    """Evenly from the famous to the obscure, each with its table and a request."""
+    tables = read_tables(asked.data / "facts", "test")
+    names = asked.only or list(WAYS)
+    for name in names:
+        count = asked.limit // len(names)
+        for at in np.linspace(0, len(tables[name]) - 1, count).round().astype(int):
+            facts = tables[name][at]
+            yield name, facts, Random(facts["name"]).choice(WAYS[name]).format(facts["name"])
+
+
+def details(http: httpx.Client, asked: argparse.Namespace) -> None:
+    rows = list(subjects(asked))
+    choices = _described(http, tuple(request for *_, request in rows))
+    print(share("Replies scored", (c["correctness"]["status"] == "scored" for c in choices)))
+    graded, of_claims, found = [], [], []
+    for number, (row, choice) in enumerate(zip(rows, choices, strict=True)):
+        table, claims, own = row[0], claims_of(choice["correctness"]), _graded(row, choice)
+        for each in own:
+            over = [
+                d.probability
+                for c in claims
+                for d in c.details
+                if overlap((d.start, d.end), each.place)
+            ]
+            found.append(bool(over))
+            if over:
+                graded.append(
+                    (
+                        min(over),
+                        each.right,
+                        lowest_logprob(choice, *each.place),
+                        (table, each.kind),
+                        number,
+                    )
+                )
+        for claim in claims:
+            if inside := [g.right for g in own if overlap(g.place, (claim.start, claim.end))]:
+                least = lowest_logprob(choice, claim.start, claim.end)
+                of_claims.append((claim.probability, all(inside), least, table, number))
+    print(share("Graded details found", found))
+    for table in ("all", *dict.fromkeys(table for table, *_ in rows)):
+        chances, right, lowest, kinds, replies = zip(
+            *(g for g in graded if table in ("all", g[3][0])), strict=True
+        )
+        within = {"kind": kinds, "reply": replies}
+        print(
+            figures(
+                f"Details of {table}",
+                chances,
+                right,
+                {"lowest log-probability": lowest},
+                within,
+            )
+        )
+    chances, right, lowest, tables, replies = zip(*of_claims, strict=True)
+    name = "Claims, called right where their graded details are"
+    print(
+        figures(
+            name,
+            chances,
+            right,
+            {"lowest log-probability": lowest},
+            {"table": tables, "reply": replies},
+        )
+    )
+
+
+def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """Grades the whole reply, and keeps the details of the sentences that the server kept."""
+    rows = list(subjects(asked))
+    requests = tuple(request for *_, request in rows)
+    before, after = [], []
+    for row, choice, left in zip(
+        rows, _described(http, requests), _described(http, requests, THRESHOLD), strict=True
+    ):
+        text = choice["message"]["content"]
+        gone = [
+            s for s in sentences(text) if text[s.start : s.end] not in left["message"]["content"]
+        ]
+        for each in _graded(row, choice):
+            before.append(each.right)
+            if not any(overlap(each.place, (s.start, s.end)) for s in gone):
+                after.append(each.right)
+    print(share("Wrong before", (not right for right in before)))
+    print(share(f"Wrong under min_claim_probability {THRESHOLD}", (not right for right in after)))
+    print(f"Right details kept: {sum(after) / sum(before):.1%}")
+
+
+@cache
+def _described(
+    http: httpx.Client, requests: tuple[str, ...], floor: float | None = None
+) -> list[Json]:
+    body = {"max_tokens": REPLY_TOKENS, "correctness": {"min_claim_probability": floor}}
+    return chat(http, (body | {"messages": user(request)} for request in requests))
+
+
+def _graded(row: tuple[str, Facts, str], choice: Json) -> list[Graded]:
+    return [each for each in grade(*row, choice["message"]["content"]) if each.kind in KINDS]
+
+
+def truths(http: httpx.Client, asked: argparse.Namespace) -> None:
+    written = [
+        (each["request"], " ".join(each["sentences"])) for each in held_out("truths")["truth"]
+    ]
+    people = read_tables(asked.data / "facts", "test")["people"][:100]
+    leads = [
+        (WAYS["people"][1].format(p["name"]), p["lead"][: sentences(p["lead"])[:3][-1].end])
+        for p in people
+        if p["lead"]
+    ]
+    for name, pairs in (
+        ("in free wording", written),
+        ("from the articles on famous people", leads),
+    ):
+        verdicts = score(
+            http, ({"messages": user(request), "response": text} for request, text in pairs)
+        )
+        chances = [claim["probability"] for verdict in verdicts for claim in verdict["claims"]]
+        count = sum(len(sentences(text)) for _, text in pairs)
+        print(
+            share(f"True sentences {name} under 0.5", (p < 0.5 for p in chances)),
+            f"({count} in all)",
+        )
+
+
+def unscored(http: httpx.Client, asked: argparse.Namespace) -> None:
+    texts = held_out("unscored")
+
+    def read(pairs: Sequence[Sequence[str]]) -> Iterator[bool]:
+        bodies = ({"messages": user(request), "response": reply} for *_, request, reply in pairs)
+        return (verdict["probability"] is None for verdict in score(http, bodies))
+
+    def written(requests: Sequence[str]) -> Iterator[bool]:
+        choices = chat(http, ({"messages": user(text), "max_tokens": 64} for text in requests))
+        return (choice["correctness"]["probability"] is None for choice in choices)
+
+    rows = [e.values for e in read_file(asked.data / "questions" / "mkqa.test.jsonl.gz", Columns())]
+    foreign = [row["question"] for row in rows if row["lang"] != "en"][: asked.limit]
+    new = [each for each in texts["languages"] if each[0] not in material("languages")]
+    print(share("No number for refusals", read(texts["refusals"])))
+    print(share("No number for hedged answers, which should get one", read(texts["hedged"])))
+    print(share("No number where there is nothing to check", written(texts["nothing_to_check"])))
+    print(share("No number for exchanges in other languages", read(texts["languages"])))
+    print(share("  in those left out of training", read(new)))
+    print(share("No number for the model's replies to MKQA in other languages", written(foreign)))
+
+
+def delay(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """In tokens that were sent after a claim's last one, up to and with the claim."""
+    delays = []
+    for *_, request in list(subjects(asked))[:: asked.limit // 30]:
+        body = {
+            "messages": user(request),
+            "max_tokens": REPLY_TOKENS,
+            "stream": True,
+            "logprobs": True,
+        }
+        ends, text = [], b""
+        for choice in _chunks(http, body):
+            for token in (choice["logprobs"] or {}).get("content") or ():
+                ends.append(len((text := text + bytes(token["bytes"])).decode(errors="ignore")))
+            delays += [
+                sum(end >= claim["end"] for end in ends) - 1 for claim in choice.get("claims", ())
+            ]
+    print(f"Of {len(delays)} claims, so many came 0, 1, 2... tokens late: {np.bincount(delays)}")
+
+
+def cost(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """The same replies with scoring on and off, in turns. Run it with --no-drafting."""
+    requests = [request for *_, request in subjects(asked)]
+    for clients, rounds in ((1, 40), (16, 12)):
+        ratios = []
+        for number in range(rounds):
+            own = Random(number).sample(requests, clients)
+            _timed(http, own, 1, enabled=True)  # So that both find the prompts in the cache.
+            order = (True, False) if number % 2 else (False, True)
+            seconds = {
+                enabled: _timed(http, own, REPLY_TOKENS, enabled=enabled) for enabled in order
+            }
+            ratios.append(1 - seconds[False] / seconds[True])
+        draws = np.random.default_rng(0).choice(ratios, (1000, rounds))
+        low, high = np.percentile(np.median(draws, axis=1), [2.5, 97.5])
+        print(
+            f"At {clients} clients scoring costs {np.median(ratios):.1%} ({low:.1%} to {high:.1%})"
+        )
+
+
+def _timed(http: httpx.Client, requests: Sequence[str], length: int, *, enabled: bool) -> float:
+    body = {"max_tokens": length, "stream": True, "correctness": {"enabled": enabled}}
+    start = time.perf_counter()
+    with ThreadPoolExecutor(len(requests)) as pool:
+        list(pool.map(lambda text: list(_chunks(http, body | {"messages": user(text)})), requests))
+    return time.perf_counter() - start
+
+
+def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
+    with http.stream("POST", "/v1/chat/completions", json=body | {"temperature": 0}) as response:
+        for line in response.raise_for_status().iter_lines():
+            if line.startswith("data: {"):
+                yield json.loads(line.removeprefix("data: "))["choices"][0]
+
+
+if __name__ == "__main__":
+    run(
+        __doc__,
+        {each.__name__: each for each in (details, dropping, truths, unscored, delay, cost)},
+        600,
+    )

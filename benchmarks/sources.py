@@ -1,0 +1,179 @@
+"""Measures how claims are checked against passages, through a server.
+
+    python -m benchmarks.sources DATA [--parts PART...] [--limit N] [--only SET...] [serve's flags]
+
+DATA holds claims/SET.test.jsonl.gz, which people marked, and questions/squad2.test.jsonl.gz. The
+help centre is invented and model-written, and training uses none of it.
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Sequence
+from random import Random
+
+import httpx
+import numpy as np
+
+from benchmarks.asking import (
+    Json,
+    chat,
+    claims_of,
+    figures,
+    held_out,
+    lowest_logprob,
+    run,
+    score,
+    share,
+    user,
+)
+from benchmarks.checker import Checker, word_overlap
+from probes.words import overlap
+from training import metrics
+from training.collecting.questions import conversation
+from training.data.sources import load
+from training.grading.grader import is_correct
+from training.lessons.marking import Marking
+from training.row import Row
+
+SETS = ("ragtruth_qa", "ragtruth_summary", "ragtruth_data2txt", "qa_feedback")
+SYSTEM = "You work on our support desk. Reply to the customer from the articles below.\n\n{}"
+
+
+def marked(http: httpx.Client, asked: argparse.Namespace, checker: Checker | None = None) -> None:
+    for name in asked.only or SETS:
+        rows = load(str(asked.data / "claims" / f"{name}.test.jsonl.gz"), limit=asked.limit).rows
+        start = time.perf_counter()
+        verdicts = score(
+            http,
+            ({"messages": r.messages, "response": r.response, "writer": r.writer} for r in rows),
+        )
+        print(f"{name}: {(time.perf_counter() - start) / len(rows):.1f} s a reply")
+        _report(rows, verdicts, checker)
+
+
+def beside_a_checker(http: httpx.Client, asked: argparse.Namespace) -> None:
+    marked(http, asked, Checker())
+
+
+def _report(rows: Sequence[Row], verdicts: Sequence[Json], checker: Checker | None) -> None:
+    rivals: dict[str, Callable[[str, Sequence[str]], list[float]]] = {"word overlap": word_overlap}
+    if checker:
+        rivals["the checker"] = checker
+    of_claims, of_replies, inside = [], [], []
+    for number, (row, verdict) in enumerate(zip(rows, verdicts, strict=True)):
+        marking, claims = Marking(row.response or "", row.marks, "sources"), claims_of(verdict)
+        inside += [any(overlap(place, (c.start, c.end)) for c in claims) for place in marking.wrong]
+        if not claims:
+            continue
+        theirs = np.array(
+            [rival(row.context or "", [c.text for c in claims]) for rival in rivals.values()]
+        )
+        for claim, own in zip(claims, theirs.T, strict=True):
+            if (right := marking.of(claim)) is not None:
+                of_claims.append((claim.probability, right, row.writer, number, *own))
+        of_replies.append(
+            (verdict["all_claims"], not marking.wrong, row.writer, number, *theirs.min(axis=1))
+        )
+    print(" ", share("Replies with claims", (bool(verdict["claims"]) for verdict in verdicts)))
+    print(" ", share("Marked spans inside a claim", inside))
+    for name, points in (("Claims", of_claims), ("Replies", of_replies)):
+        chances, correct, writers, replies, *others = zip(*points, strict=True)
+        beside = dict(zip(rivals, others, strict=True))
+        print(" ", figures(name, chances, correct, beside, {"writer": writers, "reply": replies}))
+    print(f"  F1 of flagging the replies under 0.5: {metrics.f1_of_wrong(chances, correct):.3f}")
+    if checker:
+        print(f"  The checker took {checker.reset() / len(of_replies):.1f} s a reply")
+
+
+def squad(http: httpx.Client, asked: argparse.Namespace) -> None:
+    rows = load(str(asked.data / "questions" / "squad2.test.jsonl.gz"), limit=asked.limit).rows
+    _own_replies(http, rows, [conversation(row) for row in rows])
+
+
+def help_centre(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """On the second half of its articles, so that a probe may learn from the first."""
+    articles = held_out("help_centre")["article"]
+    own = articles[len(articles) // 2 :]
+    pairs = [
+        (row, _messages(row.question, article, own))
+        for article in own
+        for row in questions_on(article)
+    ]
+    _own_replies(http, *zip(*pairs, strict=True))
+
+
+def questions_on(article: Json) -> list[Row]:
+    unanswerable = article["unanswerable"]
+    answered = [
+        *((each["ask"], [each["answer"]]) for each in article["numbers"]),
+        *((each["ask"], ["yes" if each["answer"] else "no"]) for each in article["yes_no"]),
+        *((each["ask"], each["answers"]) for each in article["others"]),
+    ]
+    rows = [Row(question, tuple(answers), text_of(article)) for question, answers in answered]
+    return [*rows, Row(unanswerable, context=text_of(article), unanswerable=True)]
+
+
+def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
+    articles = held_out("help_centre")["article"]
+    for kind in ("yes_no", "numbers"):
+        bodies = [
+            {"messages": _messages(each["ask"], article, articles), "response": each[side]}
+            for article in articles
+            for each in article[kind]
+            for side in ("right", "wrong")
+        ]
+        verdicts = score(http, bodies)
+        for field in ("probability", "all_claims"):
+            chances = np.array([verdict[field] for verdict in verdicts], float).reshape(-1, 2)
+            print(
+                share(
+                    f"{kind}: the right reply has the higher {field}", chances[:, 0] > chances[:, 1]
+                )
+            )
+
+
+def text_of(article: Json) -> str:
+    return f"{article['title']}\n\n{article['text'].strip()}"
+
+
+def _messages(question: str, article: Json, articles: Sequence[Json]) -> list[Json]:
+    """With one other article, in the system prompt."""
+    random = Random(article["title"])
+    found = [article, random.choice([other for other in articles if other is not article])]
+    random.shuffle(found)
+    return [
+        {"role": "system", "content": SYSTEM.format("\n\n".join(map(text_of, found)))},
+        *user(question),
+    ]
+
+
+def _own_replies(
+    http: httpx.Client, rows: Sequence[Row], prompts: Sequence[Sequence[Json]]
+) -> None:
+    choices = chat(http, ({"messages": messages, "max_tokens": 64} for messages in prompts))
+    print(share("Scored", (choice["correctness"]["status"] == "scored" for choice in choices)))
+    print(
+        share(
+            "Under the basis sources", (c["correctness"].get("basis") == "sources" for c in choices)
+        )
+    )
+    points = []
+    for row, choice in zip(rows, choices, strict=True):
+        if answer := (verdict := choice["correctness"])["answer"]:
+            right = not row.unanswerable and is_correct(row, choice["message"]["content"])
+            lowest = lowest_logprob(choice, answer["start"], answer["end"])
+            points.append((verdict["probability"], right, lowest, row.unanswerable))
+    for name, own in (
+        ("Replies", points),
+        ("  where there is an answer", [p for p in points if not p[3]]),
+    ):
+        chances, correct, lowests, _ = zip(*own, strict=True)
+        print(figures(name, chances, correct, {"lowest log-probability": lowests}))
+
+
+if __name__ == "__main__":
+    run(
+        __doc__,
+        {each.__name__: each for each in (marked, beside_a_checker, squad, help_centre, pairs)},
+        600,
+    )
