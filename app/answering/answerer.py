@@ -1,5 +1,6 @@
 """Turns what was asked into a job for the engine, or refuses it. Shared by HTTP and `ask`."""
 
+import json
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -77,7 +78,12 @@ class Answerer:
 
     def _render(self, conversation: Conversation, response: str = "") -> Prompt:
         said = (message["content"] for message in conversation.messages)
-        self._require_plausible_length([response, *said, *conversation.sources])
+        calls = [
+            call for message in conversation.messages for call in message.get("tool_calls", ())
+        ]
+        tools = conversation.tools if "tools" in self.prompts.template else ()
+        rest = json.dumps([calls, tools, conversation.template_options], ensure_ascii=False)
+        self._require_plausible_length([response, *said, *conversation.sources, rest])
         if (usual := self.detector and self.detector.system_prompt) and conversation.messages[0][
             "content"
         ] != usual:

@@ -3,6 +3,7 @@
 Pure logic, shared by HTTP, `ask` and `evaluate`.
 """
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -89,7 +90,8 @@ class Policy:
                 )
         if self.skill is not None and self.skill not in skills:
             raise RequestError(
-                f"There is no skill {self.skill!r}. The skills are: {', '.join(skills) or 'none'}.",
+                f"There is no skill {reprlib.repr(self.skill)}. "
+                f"The skills are: {', '.join(skills) or 'none'}.",
                 "correctness.skill",
             )
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
@@ -20,13 +21,16 @@ from app.api.service import Service
 
 LARGE_BODY = 8192  # Bytes. Tokenising more would hold up the event loop.
 
+T = TypeVar("T")
+
 router = APIRouter(prefix="/v1", dependencies=[openapi.KEY])
 
 
 @router.post("/chat/completions", response_model=ChatCompletion, responses=openapi.CHAT)
 async def chat(body: ChatRequest, request: Request) -> Response:
     """The next turn, with its answer span and the probability that it is right."""
-    return await _respond(request, ChatFormat(body, _answerer(request, body.model)))
+    answerer = _answerer(request, body.model)
+    return await _respond(request, await _aside(request, lambda: ChatFormat(body, answerer)))
 
 
 @router.post("/completions", response_model=Completion, responses=openapi.COMPLETION)
@@ -54,8 +58,12 @@ def _answerer(request: Request, model: str | None) -> Answerer:
 
 async def _planned(request: Request, plan: Callable[[], Job]) -> Job:
     visit: Visit = request.state.visit
-    visit.job = await asyncio.to_thread(plan) if visit.body_bytes > LARGE_BODY else plan()
+    visit.job = await _aside(request, plan)
     return visit.job
+
+
+async def _aside(request: Request, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if request.state.visit.body_bytes > LARGE_BODY else work()
 
 
 async def _respond(request: Request, wire: WireFormat) -> Response:

@@ -32,6 +32,7 @@ PLAIN_TEMPLATE = (
     "{% endif %}{% endfor %}Answer:"
 )
 PLAIN_STOPS = ("\n",)
+LONGEST_PROBLEM = 300  # Characters. A template's error may quote a whole message.
 _NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _BOLD = re.compile(r"(?<![\w*])(\*\*)[^\s*](?:[^\n*]{0,200}[^\s*])?(\*\*)(?![\w*])")
 
@@ -162,7 +163,7 @@ class PromptBuilder:
                 rendered = self._apply(repaired, options)
                 dropped = self._dropped_roles(repaired, options)
             except Exception as error:  # A template is a program, and may raise anything.
-                problem = str(error)
+                problem = str(error)[:LONGEST_PROBLEM]
                 continue
             if not dropped:
                 return rendered

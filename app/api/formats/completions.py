@@ -10,6 +10,7 @@ from app.answering.answerer import Answerer
 from app.answering.composing import FinishReason
 from app.answering.correctness import Correctness, ScoredClaim, describe_claim
 from app.answering.job import Job, Part
+from app.api.formats.messages import at_most
 from app.api.formats.requests import MAX_CHOICES, GenerationRequest, TopCount, example
 from app.api.formats.wire import (
     IMPOSSIBLE,
@@ -27,7 +28,7 @@ TokenIds = Annotated[list[StrictInt], Field(fail_fast=True)]
 class CompletionRequest(GenerationRequest):
     model_config = example(prompt="Question: What is the capital of Norway?\nAnswer:", stop="\n")
 
-    prompt: str | TokenIds | Annotated[list[str | TokenIds], Field(max_length=MAX_CHOICES)] = Field(
+    prompt: str | TokenIds | Annotated[list[str | TokenIds], at_most(MAX_CHOICES)] = Field(
         description="Text or token ids, or a list of either."
     )
     logprobs: TopCount | None = None

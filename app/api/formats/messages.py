@@ -1,6 +1,7 @@
 """Messages and tools as clients send them, and as chat templates take them."""
 
 import json
+import reprlib
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -9,6 +10,20 @@ from app.answering.wording import Wording
 from app.text.prompt import Message
 
 MAX_PARTS = 1024  # Text parts, or tool calls, in one message.
+MAX_PARTS_IN_ALL = 8192  # Validating more, though each is right, would hold up the event loop.
+
+
+def at_most(items: int) -> Any:
+    """For every list in a request. It stops at its first error, of which there may be a million."""
+    return Field(max_length=items, fail_fast=True)
+
+
+def few_parts(messages: Any) -> Any:
+    """Counts, before any is validated, whatever the messages hold in lists."""
+    each = (m for m in messages if isinstance(m, dict)) if isinstance(messages, list) else ()
+    if sum(len(v) for m in each for v in m.values() if isinstance(v, list)) > MAX_PARTS_IN_ALL:
+        raise ValueError(f"There may be {MAX_PARTS_IN_ALL} parts and tool calls in all.")
+    return messages
 
 
 class TextPart(BaseModel):
@@ -19,7 +34,8 @@ class TextPart(BaseModel):
     @classmethod
     def _only_text(cls, part: Any) -> Any:
         if isinstance(part, dict) and part.get("type", "text") != "text":
-            raise ValueError(f"Only text is supported, not a part of type {part['type']!r}.")
+            kind = reprlib.repr(str(part["type"]))
+            raise ValueError(f"Only text is supported, not a part of type {kind}.")
         return part
 
 
@@ -48,10 +64,10 @@ class PastToolCall(BaseModel):
 
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | Annotated[list[TextPart], Field(max_length=MAX_PARTS)] | None = None
+    content: str | Annotated[list[TextPart], at_most(MAX_PARTS)] | None = None
     name: str | None = None
     reasoning_content: str | None = None
-    tool_calls: Annotated[list[PastToolCall], Field(max_length=MAX_PARTS)] | None = None
+    tool_calls: Annotated[list[PastToolCall], at_most(MAX_PARTS)] | None = None
     tool_call_id: str | None = None
 
     @model_validator(mode="after")

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from app.answering.answerer import Options
 from app.answering.policy import Doubtful, Policy, Unscored
 from app.answering.wording import Wording
-from app.api.formats.messages import ChatMessage, Tool
+from app.api.formats.messages import ChatMessage, Tool, at_most, few_parts
 from app.engine.interface import Sampling
 from app.errors import RequestError
 from app.text.prompt import Conversation
@@ -41,6 +41,16 @@ class ScoreOptions(BaseModel):
     skill: str | None = Field(None, description="Use this skill's head, and bypass the router.")
     basis: Basis | None = Field(None, description="Judge claims as true, or as supported.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _known(cls, options: Any) -> Any:
+        """Names the first unknown key alone, and not at any length."""
+        for key in options if isinstance(options, dict) else ():
+            if key not in cls.model_fields:
+                param, known = f"correctness.{key[:40]}", ", ".join(cls.model_fields)
+                raise RequestError(f"{param}: There is no such key. The keys are {known}.", param)
+        return options
+
 
 class CorrectnessOptions(ScoreOptions):
     enabled: bool | None = Field(None, description="false: do not score the reply.")
@@ -65,8 +75,10 @@ class ModelRequest(BaseModel):
 
 
 class ConversationRequest(ModelRequest):
-    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
-    tools: Annotated[list[Tool], Field(max_length=MAX_TOOLS)] | None = None
+    messages: Annotated[
+        list[ChatMessage], at_most(MAX_MESSAGES), Field(min_length=1), BeforeValidator(few_parts)
+    ]
+    tools: Annotated[list[Tool], at_most(MAX_TOOLS)] | None = None
     tool_choice: Literal["auto", "none"] | None = Field(None, description="No call can be forced.")
     parallel_tool_calls: bool | None = None
     chat_template_kwargs: dict[str, Any] | None = Field(
@@ -101,7 +113,7 @@ class GenerationRequest(ModelRequest):
     frequency_penalty: Penalty | None = None
     repetition_penalty: Annotated[float, Field(ge=0.01, le=10)] | None = None
     seed: Annotated[int, Field(ge=-(1 << 63), lt=1 << 64)] | None = None
-    stop: Stop | Annotated[list[Stop], Field(max_length=MAX_STOPS)] | None = None
+    stop: Stop | Annotated[list[Stop], at_most(MAX_STOPS)] | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     correctness: CorrectnessOptions | None = None

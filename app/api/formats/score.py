@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from app.answering.answerer import Answerer
 from app.answering.correctness import Correctness
 from app.answering.job import Job
+from app.api.formats.messages import at_most
 from app.api.formats.requests import QUESTION, ConversationRequest, ScoreOptions, example
 from app.scoring.routing import Terms
 
@@ -20,7 +21,7 @@ class ScoreRequest(ConversationRequest):
     model_config = example(messages=QUESTION, response="The capital of Australia is Canberra.")
 
     response: str = Field(description="The reply to score, with its reasoning if it has any.")
-    sources: Annotated[list[str], Field(max_length=MAX_SOURCES, fail_fast=True)] | None = Field(
+    sources: Annotated[list[str], at_most(MAX_SOURCES)] | None = Field(
         None, description="Passages that are not in `messages`, to judge the reply against."
     )
     writer: str | None = Field(None, description="The model that wrote it, if another did.")
