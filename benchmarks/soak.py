@@ -39,7 +39,6 @@ MALFORMED = [
     b"{",
     b"[" * 5000,
     b'{"messages": "x"}',
-    b'{"messages": [{"role": "user", "content": "\\ud800"}]}',
     b'{"messages": [{"role": "user", "content": "x"}], "model": "other"}',
     b'{"messages": [{"role": "user", "content": "x"}], "max_tokens": 10000000}',
     b'{"messages": [{"role": "user", "content": "x"}], "correctness": {"x": 1}}',

@@ -8,7 +8,7 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["models:/data"]
     stop_grace_period: 2m  # For running requests to finish.
-    restart: unless-stopped
+    restart: unless-stopped  # The process exits when its engine dies.
 
   prometheus:
     image: prom/prometheus:v3.5.0

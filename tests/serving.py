@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app.api.application import create_app
 from app.api.record import Recorder
-from app.api.server import bind, build_server
+from app.api.server import HttpServer, bind
 from app.api.service import Service, open_service
 from app.api.settings import ServerSettings
 from app.engine.interface import Checkpoint, Load
@@ -57,10 +57,10 @@ def serve(model, probe=None, **options):
     of_engine = {f.name: options.pop(f.name) for f in fields(EngineSettings) if f.name in options}
     settings = ServerSettings(**{"port": 0, "probe": probe, "no_probe": probe is None} | options)
     with bind(settings) as listener:
-        app = create_app(_service(model, of_engine, settings))
+        app = create_app(service(model, of_engine, settings))
         listener.listen()
-        server = Server(app, listener, settings.api_key)
-        uvicorn = build_server(app, settings)
+        uvicorn = HttpServer(app, settings)
+        server = Server(uvicorn, listener, settings.api_key)
         thread = threading.Thread(
             target=server.loop.run_until_complete, args=[uvicorn.serve([listener])], daemon=True
         )
@@ -76,7 +76,7 @@ def serve(model, probe=None, **options):
             server.loop.close()
 
 
-def _service(model, of_engine, settings):
+def service(model, of_engine, settings):
     if not isinstance(model, Checkpoint):
         return open_service(
             EngineSettings(str(model), **{"dtype": "float32"} | of_engine), settings
@@ -110,10 +110,11 @@ def joined(chunks, field="content", index=0):
 
 
 class Server:
-    def __init__(self, app, listener, api_key):
-        self.app, self.listener, self.port = app, listener, listener.getsockname()[1]
+    def __init__(self, uvicorn, listener, api_key):
+        self.uvicorn, self.app = uvicorn, uvicorn.config.app
+        self.listener, self.port = listener, listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
-        self.service = app.state.service
+        self.service = self.app.state.service
         self.engine = self.service.answerer.engine
         self.name = self.service.names[0]
         self.loop = asyncio.new_event_loop()

@@ -1,6 +1,7 @@
 """Builds the ASGI application from the settings."""
 
 import asyncio
+import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -62,6 +63,8 @@ async def _to_gate(_: Request, error: Exception) -> Response:
 
 
 def _add_playground(app: FastAPI) -> None:
+    # Windows's registry may call scripts plain text, and then no browser runs them as modules.
+    mimetypes.add_type("text/javascript", ".js")
     files = StaticFiles(directory=PLAYGROUND, check_dir=False)
     app.mount("/playground", files)
 

@@ -14,6 +14,8 @@ from app.errors import RequestError, UserError
 
 logger = logging.getLogger(__name__)
 
+LONGEST_MESSAGE, LONGEST_PARAM = 400, 80  # Either may quote a request, which may be megabytes.
+
 _TYPES = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}
 _FIELD = re.compile(r"(?!(str|int|dict|list)$)[a-z_0-9]+")  # Not the name of a union's member.
 
@@ -40,6 +42,7 @@ class ApiError(Exception):
         param: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
+        message, param = _short(message, LONGEST_MESSAGE), param and _short(param, LONGEST_PARAM)
         super().__init__(message)
         self.status, self.code, self.headers = status, code, headers
         kind = "server_error" if status >= 500 else _TYPES.get(status, "invalid_request_error")
@@ -74,6 +77,11 @@ def as_api_error(error: Exception) -> ApiError:
         return ApiError(503, "out_of_memory", "The server ran out of memory on this request.")
     logger.error("A request failed.", exc_info=error)
     return ApiError(500, "internal_error", "The server failed on this request. Its log says why.")
+
+
+def _short(text: str, length: int) -> str:
+    """Loses the middle, since the cause may be named before the quotation or after it."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
 
 
 def _invalid(error: RequestValidationError) -> ApiError:

@@ -12,15 +12,14 @@ import secrets
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
-from pydantic_core import from_json
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.answering.job import Job
 from app.api import streaming
+from app.api.bodies import Turns, plain_json, read_body
 from app.api.errors import ApiError, as_api_error
 from app.api.formats.wire import usage
 from app.api.metrics import Metrics
@@ -60,6 +59,7 @@ class Visit:
 class Gate:
     def __init__(self, app: ASGIApp, settings: ServerSettings, metrics: Metrics) -> None:
         self._app, self._settings, self._metrics = app, settings, metrics
+        self._turns = Turns()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -87,8 +87,7 @@ class Gate:
 
     def _authorise(self, scope: Scope) -> None:
         key = self._settings.api_key
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if key is None or not (path.startswith("/v1") or scope["path"].startswith("/v1")):
+        if key is None or not _in_api(scope):
             return
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
         # Digests have one length, so the time taken tells nothing of the key's.
@@ -102,10 +101,13 @@ class Gate:
         seconds, watcher = self._settings.request_timeout, None
         try:
             async with asyncio.timeout(seconds) as deadline:
-                body = await read_body(scope, receive, self._settings.max_body_bytes)
-                visit.body_bytes = len(body)
+                body = await self._body(scope, receive)
                 watcher = asyncio.create_task(_end_on_disconnect(receive, deadline, visit))
                 try:
+                    if body:
+                        await self._turns.take(body)
+                        body, visit.body_bytes = plain_json(body), len(body)
+                        await self._turns.take(body)  # For the route, which validates at once.
                     await self._app(scope, _replaying(body), visit.send)
                 finally:
                     watcher.cancel()
@@ -114,6 +116,17 @@ class Gate:
                 raise ClientDisconnect from None
             message = f"The request took over {seconds:g} seconds, the server's limit."
             raise ApiError(504 if watcher else 408, "timeout", message) from None
+
+    async def _body(self, scope: Scope, receive: Receive) -> bytes:
+        """Elsewhere no route reads one, and the server discards it as it comes."""
+        if scope["method"] == "POST" and _in_api(scope):
+            return await read_body(Request(scope, receive), self._settings.max_body_bytes)
+        return b""
+
+
+def _in_api(scope: Scope) -> bool:
+    path: str = scope["path"]
+    return path.startswith("/v1") or path.removeprefix(scope.get("root_path", "")).startswith("/v1")
 
 
 async def _end_on_disconnect(receive: Receive, deadline: asyncio.Timeout, visit: Visit) -> None:
@@ -145,7 +158,7 @@ def _log(scope: Scope, visit: Visit, cause: str | None) -> None:
     line = {
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "request_id": visit.id,
-        "method": scope["method"],
+        "method": scope["method"][:16],
         "path": scope["path"][:128],
         "status": visit.status,
         "error": cause,
@@ -159,44 +172,3 @@ def _log(scope: Scope, visit: Visit, cause: str | None) -> None:
             {key: choice.correctness.get(key) for key in _LOGGED} for choice in job.choices.values()
         ]
     access_log.info("%s", json.dumps(line))
-
-
-MAX_NESTING = 32
-
-
-async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    """Counts the bytes as they come, since a chunked body states no length."""
-    headers = Headers(scope=scope)
-    too_large = f"The body is over {limit} bytes, the server's limit."
-    if int(headers.get("content-length", 0)) > limit:
-        raise ApiError(413, "body_too_large", too_large)
-    body = bytearray()
-    async for chunk in Request(scope, receive).stream():
-        body += chunk
-        if len(body) > limit:
-            raise ApiError(413, "body_too_large", too_large)
-    if body:
-        if "json" not in headers.get("content-type", "").lower():
-            message = "Send JSON, with the header `Content-Type: application/json`."
-            raise ApiError(400, "invalid_json", message)
-        _require_plain_json(body)
-    return bytes(body)
-
-
-def _require_plain_json(body: bytearray) -> None:
-    """Python's own parser would let in NaN, lone surrogates and nesting that overflows a stack."""
-    try:
-        level: list[Any] = [from_json(body, allow_inf_nan=False)]
-    except ValueError as error:
-        raise ApiError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
-    for _ in range(MAX_NESTING):
-        level = [
-            child
-            for value in level
-            if isinstance(value, dict | list)
-            for child in (value.values() if isinstance(value, dict) else value)
-        ]
-        if not level:
-            return
-    if any(isinstance(value, dict | list) for value in level):
-        raise ApiError(400, "invalid_json", f"The body is nested over {MAX_NESTING} deep.")

@@ -13,6 +13,8 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
+_BINARY = getattr(os, "O_BINARY", 0)  # Or Windows would rewrite the ends of lines.
+
 
 class Recorder:
     """A line is written whole and unbuffered, so a crash tears the last line at most."""
@@ -23,9 +25,11 @@ class Recorder:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             # It holds what users wrote, so only its owner may read it.
-            self._file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-            size = os.fstat(self._file).st_size
-            self._torn = size > 0 and os.pread(self._file, 1, size - 1) != b"\n"
+            self._file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | _BINARY, 0o600)
+            self._torn = False
+            if os.fstat(self._file).st_size:
+                os.lseek(self._file, -1, os.SEEK_END)
+                self._torn = os.read(self._file, 1) != b"\n"
         except OSError as error:
             raise UserError(f"Cannot record to {path}: {error.strerror}.") from error
 

@@ -21,7 +21,7 @@ from starlette.routing import Route
 
 from app.api.application import create_app
 from app.api.errors import ApiError
-from app.api.server import bind, warn_if_open
+from app.api.server import bind, on_hangup, warn_if_open
 from app.api.service import open_service, vetted
 from app.api.settings import ServerSettings
 from app.cluster import connected, portable, share_of_cluster
@@ -96,7 +96,7 @@ class Replica:
 
 def run(engine: EngineSettings, settings: ServerSettings) -> None:
     """Whatever one process would refuse is refused here, before Ray starts."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    on_hangup(lambda: None)
     with bind(settings) as listener:
         host, port = listener.getsockname()[:2]
     warn_if_open(host, settings)

@@ -106,6 +106,7 @@ async def responses() -> None:
     raise ApiError(404, "not_found", message)
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health", responses=errors(503))
 async def health(request: Request) -> Health:
     """200 only while the engine can answer."""

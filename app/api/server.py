@@ -8,14 +8,17 @@ import math
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
 from app.api.application import create_app
-from app.api.service import open_service
+from app.api.connections import ACCEPTED_AT_ONCE, Connection, affordable
+from app.api.service import Service, open_service
 from app.api.settings import ServerSettings
 from app.engine.settings import EngineSettings
 from app.errors import UserError
@@ -23,25 +26,54 @@ from app.errors import UserError
 logger = logging.getLogger(__name__)
 
 KEEP_ALIVE = 75  # Seconds. Longer than clients and proxies keep a connection, so they close first.
+LAST_WORDS = 2.0  # Seconds for which /health, and every request, says that the engine has died.
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: FastAPI, settings: ServerSettings) -> None:
+        protocol: Any = partial(Connection, {}, affordable(settings.max_connections))
+        config = uvicorn.Config(
+            app,
+            http=protocol,
+            ws="none",
+            backlog=ACCEPTED_AT_ONCE,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE,
+            timeout_graceful_shutdown=math.ceil(settings.request_timeout) + 2,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """asyncio takes one number for its batch and for the kernel's queue, which must be long."""
+        await super().startup(sockets)
+        for listener in sockets or ():
+            listener.listen(socket.SOMAXCONN)
 
 
 def run(engine: EngineSettings, settings: ServerSettings) -> None:
-    """Serves until SIGTERM or SIGINT, and then until the running requests have finished."""
+    """Serves until SIGTERM or SIGINT, and then until the running requests have finished.
+
+    If the engine dies it exits 1, so that whatever supervises the process starts another.
+    """
     with bind(settings) as listener:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is a probe to reload.
+        on_hangup(lambda: None)  # Until there is a probe to reload.
         logging.getLogger("app").setLevel(logging.INFO)
         host, port = listener.getsockname()[:2]
         warn_if_open(host, settings)
-        app = create_app(open_service(engine, settings))
+        service = open_service(engine, settings)
+        server = HttpServer(create_app(service), settings)
         gc.freeze()  # A full collection over torch and transformers would pause every request.
-        server = build_server(app, settings)
         # uvicorn raises these again once it has drained. Handled, they leave the exit status 0.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, server.handle_exit)
         with _explained(settings):
             listener.listen()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        asyncio.run(_serve(server, listener, app, url))
+        if not asyncio.run(_serve(server, listener, service, url)):
+            logger.error("The engine has died, so the server has stopped. Start it again.")
+            sys.exit(1)
 
 
 def bind(settings: ServerSettings) -> socket.socket:
@@ -51,7 +83,8 @@ def bind(settings: ServerSettings) -> socket.socket:
         family, kind, protocol, _, address = min(addresses, key=lambda each: each[0])  # IPv4 first.
         listener = socket.socket(family, kind, protocol)
         try:
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if sys.platform != "win32":  # There it would let two servers share the port.
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             if sys.platform == "linux":  # Drops a client that never reads what it was sent.
                 patience = math.ceil(settings.request_timeout + KEEP_ALIVE) * 1000
                 listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
@@ -62,28 +95,25 @@ def bind(settings: ServerSettings) -> socket.socket:
     return listener
 
 
-def build_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app,
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        timeout_keep_alive=KEEP_ALIVE,
-        timeout_graceful_shutdown=math.ceil(settings.request_timeout) + 2,
-    )
-    return uvicorn.Server(config)
+def on_hangup(action: Callable[[], object]) -> None:
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: action())
 
 
-async def _serve(server: uvicorn.Server, listener: socket.socket, app: FastAPI, url: str) -> None:
-    service = app.state.service
+async def _serve(server: HttpServer, listener: socket.socket, service: Service, url: str) -> bool:
+    """Returns whether the engine lasted until the server was told to stop."""
     loop = asyncio.get_running_loop()
-    loop.add_signal_handler(
-        signal.SIGHUP, lambda: asyncio.run_coroutine_threadsafe(service.reload(), loop)
-    )
+    on_hangup(lambda: loop.is_closed() or asyncio.run_coroutine_threadsafe(service.reload(), loop))
     scoring = "with its probe" if service.answerer.detector else "unscored"
     logger.info("Ready: serving %s %s at %s", service.names[0], scoring, url)
-    await server.serve([listener])
+    serving = asyncio.create_task(server.serve([listener]))
+    while service.answerer.engine.alive and not serving.done():
+        await asyncio.wait([serving], timeout=0.1)
+    if not (stopped := server.should_exit):
+        await asyncio.sleep(LAST_WORDS)
+        server.config.timeout_graceful_shutdown, server.should_exit = 1, True
+    await serving
+    return stopped
 
 
 def warn_if_open(host: str, settings: ServerSettings) -> None:

@@ -16,6 +16,7 @@ class ServerSettings:
     cors_origin: list[str] | None = None
     request_timeout: float = 600.0  # In seconds.
     max_body_bytes: int = 2 << 20
+    max_connections: int = 1024
     replicas: int | None = None  # None: this process serves, without Ray.
     ray_address: str | None = None  # None: a new cluster on this machine.
 

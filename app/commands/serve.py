@@ -14,6 +14,7 @@ _FLAGS = {
     "cors_origin": Flag("Let pages of this origin call the API. May be repeated.", metavar="URL"),
     "request_timeout": Flag("The seconds that a request may take.", min=0.001, max=86_400),
     "max_body_bytes": Flag("The largest request body.", min=1),
+    "max_connections": Flag("Beyond so many, the one silent longest is dropped.", min=1),
     "replicas": Flag("Serve from this many copies of the model, on Ray.", min=1),
     "ray_address": Flag("The Ray cluster for --replicas. By default a new local one."),
     "probe": Flag("A probe's folder. By default your own, then a bundled one.", metavar="DIR"),

@@ -52,6 +52,7 @@ def test_the_key_opens_the_api_and_the_rest_needs_none(guarded, stranger):
     assert guarded.chat(max_tokens=1).status_code == 200
     for path in ("/health", "/metrics", "/openapi.json", "/", "/playground/index.html"):
         assert stranger.get(path).status_code == 200, path
+    assert stranger.head("/health").status_code == 200
 
 
 def test_cors_is_off_unless_an_origin_is_named(server, stranger):

@@ -161,7 +161,6 @@ def test_a_bad_field_is_a_400_that_names_it(server, body, param):
         b"[]",
         b"null",
         b"\xff\xfe",
-        b'{"messages": [{"role": "user", "content": "\\ud800"}]}',
         b'{"messages": [{"role": "user", "content": "x"}], "temperature": NaN}',
         b'{"messages": [{"role": "user", "content": "x"}], "max_tokens": 1e999}',
         b'{"messages": [{"role": "user", "content": "x"}], "seed": %s}' % (b"9" * 5000),

@@ -1,31 +1,103 @@
 """`serve` as a process with its signals, and what it refuses to start with."""
 
+import asyncio
 import json
+import mimetypes
 import os
 import re
 import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
+import serving
 from serving import QUESTION
 
 import misgiving
+from app.api import connections, server
 from probes import folder
 
 ROOT = Path(misgiving.__file__).parent
 
 
+@pytest.fixture(autouse=True)
+def _signals_as_they_were():
+    handlers = {s: signal.getsignal(s) for s in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)}
+    yield
+    for each in handlers.items():
+        signal.signal(*each)
+
+
 @pytest.fixture
 def refusal(command, monkeypatch, tmp_path):
-    """Why a command would not start. `serve` leaves the process's signals as they were."""
+    """Why a command would not start."""
     monkeypatch.setenv("MISGIVING_HOME", str(tmp_path))
-    hangup = signal.getsignal(signal.SIGHUP)
-    yield lambda *arguments: command(*arguments, status=2).err
-    signal.signal(signal.SIGHUP, hangup)
+    return lambda *arguments: command(*arguments, status=2).err
+
+
+@pytest.fixture
+def visited(command, folders, monkeypatch, caplog):
+    """Serves the fake engine from this thread, while another calls `visit(http, engine)`."""
+    services = []
+
+    def open_service(_, settings):
+        services.append(serving.service(folders[0], {}, settings))
+        return services[0]
+
+    def when_ready(visit):
+        serving.wait_until(lambda: "Ready" in caplog.text)
+        engine = services[0].answerer.engine
+        try:
+            url = re.search(r"Ready.* at (\S+)", caplog.text)[1]
+            with httpx.Client(base_url=url, **serving.LOOPBACK) as http:
+                return visit(http, engine)
+        except Exception:
+            engine.kill()
+            raise
+
+    def run(visit, *flags, status):
+        monkeypatch.setattr(server, "open_service", open_service)
+        with ThreadPoolExecutor() as pool:
+            visiting = pool.submit(when_ready, visit)
+            command("serve", "--port", 0, "--probe", folders[1], *flags, status=status)
+            return visiting.result()
+
+    return run
+
+
+def test_a_dead_engine_fails_health_and_then_ends_the_process(visited, monkeypatch):
+    def visit(http, engine):
+        engine.kill()
+        return http.get("/health").status_code
+
+    monkeypatch.setattr(server, "LAST_WORDS", 0.5)
+    assert visited(visit, status=1) == 503
+
+
+def test_serving_needs_nothing_that_windows_lacks(visited, monkeypatch, tmp_path):
+    def visit(http, _):
+        script = http.get("/playground/chat.js")
+        http.post("/v1/chat/completions", json={"messages": QUESTION, "max_tokens": 1})
+        signal.raise_signal(signal.SIGINT)
+        return script.headers["Content-Type"]
+
+    record = tmp_path / "record.jsonl"
+    record.write_text('{"torn')
+    mimetypes.add_type("text/plain", ".js")
+    with monkeypatch.context() as windows:
+        for module in (server, connections):
+            windows.setattr(module, "sys", SimpleNamespace(platform="win32"))
+        for owner, name in [(signal, "SIGHUP"), (os, "pread"), (socket, "TCP_USER_TIMEOUT")]:
+            windows.delattr(owner, name, raising=False)
+        windows.delattr(asyncio.SelectorEventLoop, "add_signal_handler")
+        windows.setitem(sys.modules, "resource", None)
+        assert visited(visit, "--record", record, status=0).startswith("text/javascript")
+    assert json.loads(record.read_text().splitlines()[1])["type"] == "exchange"
 
 
 def test_serve_reloads_on_sighup_and_finishes_its_requests_on_sigterm(weights, tmp_path):
@@ -33,28 +105,28 @@ def test_serve_reloads_on_sighup_and_finishes_its_requests_on_sigterm(weights, t
     variables = {"MISGIVING_HOME": tmp_path, "MISGIVING_PROBE": probe, "MISGIVING_NO_PROBE": "1"}
     variables |= {"MISGIVING_SERVED_MODEL_NAME": "tiny", "MISGIVING_DTYPE": "float32"}
     command = [sys.executable, ROOT / "misgiving.py", "serve", "--model", model, "--port", "0"]
-    server = subprocess.Popen(
+    process = subprocess.Popen(
         command, env=os.environ | variables, stderr=subprocess.PIPE, text=True
     )
     try:
-        ready = next(line for line in server.stderr if line.startswith("Ready"))
+        ready = next(line for line in process.stderr if line.startswith("Ready"))
         url = re.fullmatch(r"Ready: serving tiny unscored at (\S+)\n", ready)[1]
-        server.send_signal(signal.SIGHUP)
-        next(line for line in server.stderr if line.startswith("Loaded the probe"))
+        process.send_signal(signal.SIGHUP)
+        next(line for line in process.stderr if line.startswith("Loaded the probe"))
 
         body = {"messages": QUESTION, "stream": True, "n": 8, "max_tokens": 200}
         with httpx.stream(
             "POST", f"{url}/v1/chat/completions", json=body, trust_env=False
         ) as stream:
-            server.send_signal(signal.SIGTERM)
+            process.send_signal(signal.SIGTERM)
             text = stream.read().decode()
         assert text.endswith("data: [DONE]\n\n")
         assert len(re.findall('"finish_reason":"', text)) == 8
         assert '"skipped"' not in text
-        (line,) = server.communicate(timeout=60)[1].splitlines()
-        assert (server.returncode, json.loads(line)["status"]) == (0, 200)
+        (line,) = process.communicate(timeout=60)[1].splitlines()
+        assert (process.returncode, json.loads(line)["status"]) == (0, 200)
     finally:
-        server.kill()
+        process.kill()
 
 
 def test_a_busy_port_is_reported_before_the_model_is_looked_at(refusal):
