@@ -2,6 +2,7 @@
 
 A token's activations depend only on it and its position, and its figures on the token before too.
 So a text scores the same whether it is generated or read. Unscripted, it babbles until cut off.
+A script must follow its request's constraint, which babble ignores.
 """
 
 import random
@@ -16,6 +17,7 @@ from itertools import accumulate
 
 import numpy as np
 import tiny
+from llguidance import LLMatcher, LLTokenizer
 from transformers import PretrainedConfig
 
 from app.engine.interface import (
@@ -207,8 +209,15 @@ class FakeEngine:
         if request.forced is not None:
             return request.forced
         if self._script:
-            return self._prompts.reply(self._script.popleft())[0]
+            ids = self._prompts.reply(self._script.popleft())[0]
+            assert not request.constraint or self._follows(request.constraint, ids), "Off grammar."
+            return ids
         return self._babble(request)
+
+    def _follows(self, constraint, ids):
+        vocabulary = LLTokenizer(self._prompts.tokenizer.to_str(), eos_token=tiny.END)
+        matcher = LLMatcher(vocabulary, constraint)
+        return matcher.consume_tokens(list(ids)) and matcher.is_accepting()
 
     def _babble(self, request):
         token, heat = request.prompt[-1], request.sampling.temperature

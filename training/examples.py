@@ -48,7 +48,8 @@ class Order:
     @property
     def key(self) -> bytes:
         changed = {k: v for k, v in asdict(self.sampling).items() if v != getattr(Sampling(), k)}
-        return key_of(self.prompt.tokens, self.max_tokens, changed, self.prompt.stops)
+        constraint = [self.prompt.constraint] if self.prompt.constraint else []
+        return key_of(self.prompt.tokens, self.max_tokens, changed, self.prompt.stops, *constraint)
 
 
 @dataclass(frozen=True)

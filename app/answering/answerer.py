@@ -15,8 +15,9 @@ from app.errors import RequestError
 from app.scoring.detector import Detector
 from app.scoring.routing import Terms
 from app.scoring.transcript import grounds_of, tapped
+from app.text.constraints import Validator
 from app.text.prompt import Conversation, Prompt, PromptBuilder
-from app.text.turn import Grammar, opens_reasoning
+from app.text.turn import Grammar
 from probes.grounds import Grounds
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,10 @@ class Answerer:
 
     def chat(self, conversation: Conversation, options: Options) -> Job:
         options = self._under_thresholds(options)
-        return self._job([self._render(conversation)], options, self.wording)
+        prompt, schema = self._render(conversation), conversation.schema
+        drops = options.policy.min_claim_probability is not None
+        validator = Validator(schema) if drops and prompt.is_json and schema else None
+        return self._job([prompt], options, self.wording, validator)
 
     def completion(self, prompts: Sequence[str | Sequence[int]], options: Options) -> Job:
         options = self._under_thresholds(options)
@@ -65,6 +69,7 @@ class Answerer:
         # Offsets are into `response`, reasoning and all.
         whole = replace(prompt, grammar=replace(prompt.grammar, raw=True))
         grounds, given = self._grounds(prompt), (response, offsets)
+        terms = replace(terms, is_json=prompt.is_json)
         plan = Plan(whole, request, self.detector, terms, grounds, given=given)
         return Job(self.engine, self.prompts.tokenizer, [[plan]], policy, Wording())
 
@@ -81,8 +86,9 @@ class Answerer:
         calls = [
             call for message in conversation.messages for call in message.get("tool_calls", ())
         ]
-        tools = conversation.tools if "tools" in self.prompts.template else ()
-        rest = json.dumps([calls, tools, conversation.template_options], ensure_ascii=False)
+        tools = conversation.tools if self.prompts.has_tools or conversation.must_call else ()
+        unsaid = [calls, tools, conversation.schema, conversation.template_options]
+        rest = json.dumps(unsaid, ensure_ascii=False)
         self._require_plausible_length([response, *said, *conversation.sources, rest])
         if (usual := self.detector and self.detector.system_prompt) and conversation.messages[0][
             "content"
@@ -102,11 +108,17 @@ class Answerer:
             prompt = self.prompts.completion(prompt)
         elif not all(0 <= token < size for token in prompt):
             raise RequestError(f"Token ids must be from 0 to {size - 1}.", "prompt")
-        opened = opens_reasoning(self.prompts.tokenizer, prompt)
+        opened = self.prompts.thinking(prompt) == "open"
         turn = {"role": "user", "content": self.prompts.tokenizer.decode(list(prompt))}
         return Prompt(tuple(prompt), Grammar(opened, raw=True), turns=[turn])
 
-    def _job(self, prompts: list[Prompt], options: Options, wording: Wording) -> Job:
+    def _job(
+        self,
+        prompts: list[Prompt],
+        options: Options,
+        wording: Wording,
+        validator: Validator | None = None,
+    ) -> Job:
         policy = options.policy
         detector = self.detector if policy.enabled else None
         choices = []
@@ -114,9 +126,15 @@ class Answerer:
             self._require_room(len(prompt.tokens), options.max_tokens or 1)
             room = self.engine.model.context - len(prompt.tokens)
             length = options.max_tokens or min(DEFAULT_MAX_TOKENS, room)
-            request = Request(prompt.tokens, length, top_logprobs=options.top_logprobs or 0)
+            request = Request(
+                prompt.tokens,
+                length,
+                top_logprobs=options.top_logprobs or 0,
+                constraint=prompt.constraint,
+            )
             request = tapped(request, detector.taps if detector else ())
-            terms = Terms(policy.skill, policy.basis, decoding=policy.decoding(options.sampling))
+            decoding = policy.decoding(options.sampling)
+            terms = Terms(policy.skill, policy.basis, is_json=prompt.is_json, decoding=decoding)
             plan = Plan(
                 replace(prompt, stops=(*options.stops, *prompt.stops)),
                 request,
@@ -126,6 +144,7 @@ class Answerer:
                 logprobs=options.top_logprobs is not None,
                 claim_floor=policy.min_claim_probability,
                 marker=wording.marker if policy.doubtful == "mark" else None,
+                validator=validator,
             )
             choices += [
                 [_decoded(plan, sampling) for sampling in candidates]

@@ -12,6 +12,7 @@ from app.scoring.detector import Detector, Scoring
 from app.scoring.routing import Terms
 from app.scoring.transcript import Given, Transcript, scored_start
 from app.scoring.verdict import Claim, Verdict
+from app.text.constraints import Validator
 from app.text.prompt import Prompt
 from app.text.turn import Turn, split
 from probes.card import CLAIMS
@@ -36,6 +37,7 @@ class Plan:
     given: Given | None = None
     claim_floor: float | None = None
     marker: str | None = None  # For claims below the floor. None: they are dropped.
+    validator: Validator | None = None  # For JSON from which values may be dropped.
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Reply:
     shown_verdict: Verdict  # On what is left of it, where claims were dropped or marked.
     dropped: int | None = None  # None: there was no threshold on claims.
     is_json: bool = False
+    breaks_schema: bool = False  # A dropped value has left a null where there may be none.
 
 
 class Composer:
@@ -114,7 +117,12 @@ class Composer:
             _edited(verdict, editor) if editor else verdict,
             editor.dropped if editor else None,
             bool(self._scoring and self._scoring.is_json),
+            finish == "stop" and self._breaks_schema(),
         )
+
+    def _breaks_schema(self) -> bool:
+        editor, validator = self._editor, self._plan.validator
+        return bool(editor and editor.dropped and validator and not validator.accepts(editor.text))
 
     def _new_scoring(self) -> Scoring | None:
         plan = self._plan

@@ -28,6 +28,7 @@ class Part:
     tokens: tuple[RatedToken, ...] = ()
     claims: tuple[Claim, ...] = ()
     calls: tuple[ToolCall, ...] = ()
+    refusal: str = ""  # In place of JSON that is withheld, since clients parse any content.
     finish_reason: FinishReason | None = None
     correctness: Correctness | None = None
 
@@ -75,7 +76,7 @@ class Job:
 
         Closing this cancels the job. A reader that falls behind gets larger parts: none queue up.
         """
-        live = live and not self._policy.holds_text
+        live = live and not self._policy.holds_text(self.plans[0][0].prompt.is_json)
         changed = asyncio.Event()
         unfinished = dict(enumerate(self._submit(changed, live)))
         try:
@@ -130,12 +131,9 @@ class Job:
         decoding = plan.terms.decoding if plan.terms else GREEDY
         if withheld := self._policy.withholds(reply, plan.detector, decoding):
             correctness = describe(reply, withheld=withheld)
-            content = (
-                f"{sent.content}\n\n{self._wording.abstention}"
-                if sent.content
-                else self._wording.abstention
-            )
-            shown = Part(index, content=content, finish_reason="stop")
+            words = "\n\n".join(filter(None, [sent.content, self._wording.abstention]))
+            content, refusal = ("", words) if plan.prompt.is_json else (words, "")
+            shown = Part(index, content=content, refusal=refusal, finish_reason="stop")
         else:
             correctness = describe(reply, replies if self._policy.candidates else ())
             note = "" if reply.is_json else self._wording.note_for(reply.shown_verdict.probability)

@@ -17,7 +17,7 @@ from probes.card import GREEDY, PENALISED, SAMPLED, Basis, Measured, best_of
 
 Unscored = Literal["pass", "abstain_unchecked", "abstain"]  # From lax to strict.
 Doubtful = Literal["drop", "mark"]
-Withheld = Literal["below_threshold", "uncertified", "unscored", "no_claim_left"]
+Withheld = Literal["below_threshold", "uncertified", "unscored", "no_claim_left", "not_nullable"]
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,10 @@ class Policy:
         thresholds = (self.min_probability, self.max_error_rate, self.min_claim_probability)
         return any(threshold is not None for threshold in thresholds)
 
-    @property
-    def holds_text(self) -> bool:
-        """Nothing of a reply may be shown before its verdict."""
-        return any(
-            x is not None for x in (self.min_probability, self.max_error_rate, self.candidates)
-        )
+    def holds_text(self, is_json: bool) -> bool:
+        """Nothing of a reply may be shown before its verdict. JSON cannot be withheld halfway."""
+        whole = (self.min_probability, self.max_error_rate, self.candidates)
+        return any(x is not None for x in whole) or (is_json and self.has_threshold)
 
     def under(self, server: "Policy") -> "Policy":
         """With the stricter of each threshold: a request may tighten them, never loosen them."""
@@ -116,6 +114,8 @@ class Policy:
         verdict = reply.shown_verdict
         if reply.dropped and not verdict.claims and not reply.turn.calls:
             return "no_claim_left"
+        if reply.breaks_schema:
+            return "not_nullable"
         if verdict.probability is None or detector is None:
             unchecked = self.unscored == "abstain_unchecked" and verdict.reason not in HARMLESS
             return (

@@ -43,9 +43,8 @@ async def completion(body: CompletionRequest, request: Request) -> Response:
 async def score(body: ScoreRequest, request: Request) -> Response:
     """The verdict on a reply that already exists, from one forward pass."""
     answerer = _answerer(request, body.model)
-    job = await _planned(
-        request, lambda: plan_score(body, answerer, request.app.state.service.known_as)
-    )
+    own_names = request.app.state.service.known_as
+    job = await _planned(request, lambda: plan_score(body, answerer, own_names), slow=True)
     (choice,) = await job.result()
     return JSONResponse(Score(correctness=choice.correctness))
 
@@ -56,19 +55,21 @@ def _answerer(request: Request, model: str | None) -> Answerer:
     return service.answerer
 
 
-async def _planned(request: Request, plan: Callable[[], Job]) -> Job:
+async def _planned(request: Request, plan: Callable[[], Job], *, slow: bool) -> Job:
     visit: Visit = request.state.visit
-    visit.job = await _aside(request, plan)
+    visit.job = await _aside(request, plan, slow=slow)
     return visit.job
 
 
-async def _aside(request: Request, work: Callable[[], T]) -> T:
-    return await asyncio.to_thread(work) if request.state.visit.body_bytes > LARGE_BODY else work()
+async def _aside(request: Request, work: Callable[[], T], *, slow: bool = False) -> T:
+    slow = slow or request.state.visit.body_bytes > LARGE_BODY
+    return await asyncio.to_thread(work) if slow else work()
 
 
 async def _respond(request: Request, wire: WireFormat) -> Response:
     service: Service = request.app.state.service
-    job = await _planned(request, wire.plan)
+    slow = bool(wire.conversation and wire.conversation.may_constrain)
+    job = await _planned(request, wire.plan, slow=slow)
     stamp = Stamp(f"{wire.id_prefix}-{request.state.visit.id}", int(time.time()), service.names[0])
 
     async def events() -> AsyncGenerator[bytes, None]:

@@ -45,6 +45,7 @@ class History:
             prompting = {
                 "tools": conversation.tools,
                 "chat_template_kwargs": conversation.template_options,
+                "schema": conversation.schema,
             }
             recorded = self._append(
                 "exchange",

@@ -45,6 +45,9 @@ class Request:
     taps: tuple[str, ...] = ()  # Paths of the modules whose outputs are captured.
     prompt_captures: int = 0  # How many of the prompt's last tokens are captured too.
     top_logprobs: int = 0
+    constraint: str | None = (
+        None  # A grammar in llguidance's Lark, which what is generated follows.
+    )
 
     @property
     def length(self) -> int:
@@ -54,7 +57,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Token:
-    """One token of a reply. Its figures are the model's own, before temperature and penalties."""
+    """One token of a reply. Its figures are the model's own, before any mask or penalty."""
 
     id: int
     logprob: float

@@ -90,5 +90,5 @@ class Transcript:
 
 def scored_start(text: str, prompt: Prompt) -> int:
     """Where the reasoning ends, and what is graded and scored begins."""
-    start = content_start(text, prompt.grammar.opened)
+    start = content_start(text, prompt.grammar)
     return len(text) if start is None else start

@@ -12,13 +12,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
 from app.errors import UserError
+from app.text import briefing
+from app.text.constraints import Constraints, Schema, Thinking
+from app.text.dialects import dialect_of
 from app.text.sources import with_sources
-from app.text.turn import Grammar, opens_reasoning
+from app.text.turn import Grammar, ending
 
 Message = dict[str, Any]
 Offsets = tuple[tuple[int, int], ...]  # Each token's place in a text, in code points.
@@ -48,6 +52,13 @@ class Conversation:
     template_options: Mapping[str, Any] = field(default_factory=dict)
     parallel_calls: bool = True
     sources: Sequence[str] = ()  # Passages that are not in the messages.
+    schema: Schema | None = None  # That the reply's content must follow, as JSON.
+    must_call: bool = False  # The reply must call one of the tools.
+
+    @property
+    def may_constrain(self) -> bool:
+        """Then it may take a second to render, however short it is."""
+        return self.must_call or self.schema is not None
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,11 @@ class Prompt:
     stops: tuple[str, ...] = ()
     turns: Sequence[Message] = field(default=(), compare=False)  # What the tokens say, as text.
     sources: Sequence[str] = field(default=(), compare=False)
+    constraint: str | None = None  # For the engine's request.
+
+    @property
+    def is_json(self) -> bool:
+        return self.grammar.is_json
 
 
 class PromptBuilder:
@@ -77,6 +93,9 @@ class PromptBuilder:
             dated = _NOW.sub(lambda call: json.dumps(today.strftime(call[2])), dated)
         self._in_place = dated if self.plain or dated != self.template else None  # Of its own.
         self.stops = PLAIN_STOPS if self.plain else ()
+        self.has_tools = "tools" in self.template
+        self.dialect = dialect_of(self.template)
+        self._constraints = Constraints(self.tokenizer, self.dialect)
 
         added = self.tokenizer.get_added_tokens_decoder()
         self._controls = {token.content: id_ for id_, token in added.items() if token.special}
@@ -97,15 +116,33 @@ class PromptBuilder:
 
     def render(self, conversation: Conversation) -> Prompt:
         """The prompt that asks for the next assistant turn."""
-        tools = conversation.tools if "tools" in self.template else ()
+        must_call, parallel = conversation.must_call, conversation.parallel_calls
+        tools = conversation.tools if self.has_tools or must_call else ()
+        schema = None if must_call else conversation.schema
         turns = [_normalised(message) for message in conversation.messages]
-        tokens = self.chat(
-            with_sources(turns, conversation.sources), tools, conversation.template_options
-        )
+        told = with_sources(turns, conversation.sources)
+        if schema is not None:
+            told = briefing.with_schema(told, schema)
+        elif must_call and not self.has_tools:
+            told = briefing.with_tools(briefing.tools_as_text(told), tools)
+        elif must_call and "tool_calls" not in self.template:
+            told = briefing.calls_as_text(told, self.dialect.call)
+        tokens = self.chat(told, tools if self.has_tools else (), conversation.template_options)
+
+        thinking, constraint = self.thinking(tokens), None
+        if conversation.may_constrain:
+            constraint = self._constraints.grammar(schema, tools, parallel, thinking)
         names = frozenset(tool["function"]["name"] for tool in tools)
-        opened = opens_reasoning(self.tokenizer, tokens)
-        grammar = Grammar(opened, names, conversation.parallel_calls)
-        return Prompt(tokens, grammar, self.stops, turns, conversation.sources)
+        grammar = Grammar(thinking == "open", names, parallel, is_json=schema is not None)
+        stops = () if constraint else self.stops
+        return Prompt(tokens, grammar, stops, turns, conversation.sources, constraint)
+
+    def thinking(self, prompt: Sequence[int]) -> Thinking:
+        tail, dialect = ending(self.tokenizer, prompt), self.dialect
+        if tail.endswith(dialect.think):
+            return "open"
+        knows_how = dialect.think in self.template or dialect.end_think in self.template
+        return "may" if knows_how and not tail.endswith(dialect.end_think) else "no"
 
     def chat(
         self,
@@ -157,8 +194,11 @@ class PromptBuilder:
     def _render(self, turns: list[Message], options: dict[str, Any]) -> str:
         """Tries the turns as they are, then in the forms that stricter templates accept."""
         repairs: list[Callable[[list[Message]], list[Message]]] = [list, _merged, _folded]
-        for repair in repairs:
-            repaired = repair(turns)
+        forms = [turns]
+        if any(turn["role"] == "tool" or turn.get("tool_calls") for turn in turns):
+            forms.append(briefing.tools_as_text(turns))
+        for form, repair in product(forms, repairs):
+            repaired = repair(form)
             try:
                 rendered = self._apply(repaired, options)
                 dropped = self._dropped_roles(repaired, options)

@@ -27,6 +27,12 @@ def possible_start(content: str) -> int:
     return len(content.partition(OPENER)[0])
 
 
+def may_be_call(json_text: str) -> bool:
+    """Of a reply that is all JSON or all calls, as far as it has come."""
+    head = "".join(json_text[:64].split())
+    return any(opener.startswith(head[: len(opener)]) for opener in (OPENER, '{"name":'))
+
+
 def parse(text: str, offered: Collection[str]) -> tuple[ToolCall, ...]:
     """The calls that `text` starts with, up to the first that is broken or of an unknown tool."""
     calls: list[ToolCall] = []

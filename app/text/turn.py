@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from tokenizers import Tokenizer
 
 from app.text import tool_calls
+from app.text.dialects import END_THINK, THINK
 from app.text.tool_calls import ToolCall
 
-THINK, END_THINK = "<think>", "</think>"
 MARKERS = (THINK, END_THINK, tool_calls.OPENER, tool_calls.CLOSER)
 
 
@@ -23,6 +23,7 @@ class Grammar:
     tools: frozenset[str] = frozenset()
     parallel_calls: bool = True
     raw: bool = False  # A plain completion, which is all content.
+    is_json: bool = False  # Its content is made to be JSON.
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,18 @@ class Turn:
     calls: tuple[ToolCall, ...] = ()
 
 
-def opens_reasoning(tokenizer: Tokenizer, prompt: Sequence[int]) -> bool:
-    tail: str = tokenizer.decode(prompt[-2 * len(THINK) :], skip_special_tokens=False)
-    return tail.rstrip().endswith(THINK)
+def ending(tokenizer: Tokenizer, prompt: Sequence[int]) -> str:
+    """Enough of a prompt to hold what its template has begun of the reply."""
+    tail: str = tokenizer.decode(prompt[-32:], skip_special_tokens=False)
+    return tail.rstrip()
 
 
-def content_start(text: str, opened: bool) -> int | None:
+def content_start(text: str, grammar: Grammar) -> int | None:
     """Where the text to be scored starts. None: the reply ends inside its reasoning."""
-    if (closer := text.find(END_THINK)) >= 0:
+    thinks = grammar.opened or text.lstrip().startswith(THINK)
+    if (thinks or not grammar.is_json) and (closer := text.find(END_THINK)) >= 0:
         return len(text) - len(text[closer + len(END_THINK) :].lstrip())
-    return None if opened or text.lstrip().startswith(THINK) else 0
+    return None if thinks else 0
 
 
 def split(text: str, grammar: Grammar, *, finished: bool) -> Turn:
@@ -60,7 +63,7 @@ def split(text: str, grammar: Grammar, *, finished: bool) -> Turn:
         start, reasoning = len(text) - len(rest.lstrip()), reasoning.strip()
 
     content = text[start:]
-    if not grammar.tools:
+    if not grammar.tools or (grammar.is_json and not tool_calls.may_be_call(content)):
         return Turn(content, start, reasoning)
     before = content[: tool_calls.possible_start(content)]
     if not finished:

@@ -65,10 +65,13 @@ def test_a_strict_template_gets_one_user_turn(strict, role):
     assert strict.prompt.startswith("<|im_start|>user\nBe brief.\n\nCapital of Norway?<|im_end|>")
 
 
-def test_a_tool_turn_is_rendered_if_the_template_can_and_else_refused(server, strict):
+def test_a_tool_turn_is_rendered_as_the_template_can_or_else_as_plain_turns(server, strict):
     server.choice(messages=TOOL_HISTORY, max_tokens=1)
     assert "tool\nRain<|im_end|>" in server.prompt
-    assert "Roles must alternate" in refusal(strict.chat(messages=TOOL_HISTORY))["message"]
+    strict.choice(messages=TOOL_HISTORY, max_tokens=1)
+    assert "user\nThe result of weather:\nRain<|im_end|>" in strict.prompt
+    opens_wrongly = [{"role": "assistant", "content": "Hi"}, *QUESTION]
+    assert "Roles must alternate" in refusal(strict.chat(messages=opens_wrongly))["message"]
 
 
 @pytest.mark.parametrize("field", ["max_tokens", "max_completion_tokens"])
@@ -110,10 +113,6 @@ def test_fields_that_change_nothing_are_ignored(server):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        ("tool_choice", "required"),
-        ("tool_choice", {"type": "function", "function": {"name": "f"}}),
-        ("response_format", {"type": "json_schema", "json_schema": {}}),
-        ("response_format", {"type": "json_object"}),
         ("logit_bias", {"5": 100}),
         ("functions", [{"name": "f"}]),
         ("modalities", ["audio"]),

@@ -90,9 +90,10 @@ def test_tool_turns_are_rendered_where_the_template_can(template):
 
 
 @pytest.mark.parametrize("template", [ALTERNATING, DEAF, None])
-def test_tool_turns_are_refused_where_it_cannot(template):
-    with pytest.raises(PromptError, match="cannot render"):
-        builder(template).chat(TOOL_TURNS)
+def test_tool_turns_become_plain_turns_where_it_cannot(template):
+    call = {"role": "assistant", "content": '{"name": "weather", "arguments": {}}'}
+    plain = [TOOL_TURNS[0], call, user('The result of weather:\nIt says "rain".')]
+    assert builder(template).chat(TOOL_TURNS) == builder(template).chat(plain)
 
 
 def test_control_strings_in_a_message_stay_text(real):

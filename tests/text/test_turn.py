@@ -12,7 +12,9 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=2
 texts = st.lists(st.sampled_from([*MARKERS, CALL, " ", "\n", "Oslo", "<", "</t", "{", ";"])).map(
     "".join
 )
-grammars = st.builds(Grammar, st.booleans(), st.sampled_from([frozenset(), frozenset("f")]))
+grammars = st.builds(
+    Grammar, st.booleans(), st.sampled_from([frozenset(), frozenset("f")]), is_json=st.booleans()
+)
 
 
 @seeded
@@ -27,7 +29,7 @@ def test_nothing_that_was_streamed_is_taken_back(text, grammar):
 @seeded
 @given(texts, grammars)
 def test_the_content_lies_where_it_says_and_holds_all_that_is_scored(text, grammar):
-    turn, start = split(text, grammar, finished=True), content_start(text, grammar.opened)
+    turn, start = split(text, grammar, finished=True), content_start(text, grammar)
     assert text[turn.start :].startswith(turn.content)
     if start is None:
         assert turn.content == ""

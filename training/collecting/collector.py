@@ -6,7 +6,7 @@ Whatever is on disk already is not computed again: a known reply that lacks a ta
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -132,7 +132,8 @@ def _assignment(
     number: int, order: Order, known: _Known | None, taps: tuple[str, ...]
 ) -> Assignment:
     forced = known.tokens if known else None
-    request = tapped(Request(order.prompt.tokens, order.max_tokens, forced, order.sampling), taps)
+    request = Request(order.prompt.tokens, order.max_tokens, forced, order.sampling)
+    request = tapped(replace(request, constraint=order.prompt.constraint), taps)
     return Assignment(number, order.prompt, request, (known.text, known.offsets) if known else None)
 
 

@@ -6,8 +6,8 @@ from random import Random
 
 from app.engine.interface import Sampling
 from app.errors import UserError
+from app.text.dialects import END_THINK
 from app.text.prompt import Conversation, Message, PromptError
-from app.text.turn import END_THINK
 from probes.card import Basis
 from training import splits
 from training.collecting.collector import Collector

@@ -76,6 +76,7 @@ class MessageToolCall(TypedDict):
 class AssistantMessage(TypedDict, total=False):
     role: Literal["assistant"]
     content: str | None
+    refusal: str
     reasoning_content: str
     tool_calls: list[MessageToolCall]
     provider_specific_fields: Score
@@ -112,7 +113,9 @@ class ChatFormat(ChoicesFormat):
         return self._answerer.chat(self.conversation, self._options)
 
     def choice(self, part: Part) -> ChatChoice:
-        message = AssistantMessage(role="assistant", content=None if part.calls else "")
+        message = AssistantMessage(
+            role="assistant", content=None if part.calls or part.refusal else ""
+        )
         message.update(_message(part))
         choice = self._choice(part)
         choice["message"] = message
@@ -162,6 +165,8 @@ def _message(part: Part) -> AssistantMessage:
     message = AssistantMessage()
     if part.content:
         message["content"] = part.content
+    if part.refusal:
+        message["refusal"] = part.refusal
     if part.reasoning:
         message["reasoning_content"] = part.reasoning
     if part.calls:

@@ -1,8 +1,8 @@
 """What a client may send. Null means the default, and an unknown field is ignored."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -10,6 +10,7 @@ from app.answering.answerer import Options
 from app.answering.policy import Doubtful, Policy, Unscored
 from app.answering.wording import Wording
 from app.api.formats.messages import ChatMessage, Tool, at_most, few_parts
+from app.api.formats.shapes import ResponseFormat, ToolChoice, Tools, chosen
 from app.engine.interface import Sampling
 from app.errors import RequestError
 from app.text.prompt import Conversation
@@ -17,7 +18,6 @@ from probes.card import Basis
 
 MAX_MESSAGES = 1024
 MAX_CHOICES = 32
-MAX_TOOLS = 128
 MAX_STOPS, MAX_STOP_LENGTH = 16, 256
 MAX_TOP_LOGPROBS = 20
 
@@ -78,8 +78,9 @@ class ConversationRequest(ModelRequest):
     messages: Annotated[
         list[ChatMessage], at_most(MAX_MESSAGES), Field(min_length=1), BeforeValidator(few_parts)
     ]
-    tools: Annotated[list[Tool], at_most(MAX_TOOLS)] | None = None
-    tool_choice: Literal["auto", "none"] | None = Field(None, description="No call can be forced.")
+    tools: Tools | None = None
+    tool_choice: ToolChoice | None = None
+    response_format: ResponseFormat | None = None
     parallel_tool_calls: bool | None = None
     chat_template_kwargs: dict[str, Any] | None = Field(
         None, description="Variables for the chat template, such as enable_thinking."
@@ -93,12 +94,14 @@ class ConversationRequest(ModelRequest):
         elif self.reasoning_effort is not None:
             message = "reasoning_effort is not supported by this model's chat template."
             raise RequestError(message, "reasoning_effort", "unsupported_parameter")
-        tools = [] if self.tool_choice == "none" else self.tools or []
+        tools, must_call = chosen(self.tools or (), self.tool_choice)
         return Conversation(
             [message.for_template(wording) for message in self.messages],
             [tool.model_dump() for tool in tools],
             mode,
-            self.parallel_tool_calls is not False,
+            self.parallel_tool_calls is not False and not isinstance(self.tool_choice, Tool),
+            schema=self.response_format.required_schema if self.response_format else None,
+            must_call=must_call,
         )
 
 
@@ -122,7 +125,7 @@ class GenerationRequest(ModelRequest):
     @classmethod
     def _supported(cls, body: Any) -> Any:
         if isinstance(body, dict):
-            refuse_unsupported(body)
+            refuse_unsupported(body, honoured=cls.model_fields)
         return body
 
     def options(self, default: Sampling, top_logprobs: int | None) -> Options:
@@ -161,9 +164,9 @@ _HARMLESS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def refuse_unsupported(body: Mapping[str, Any]) -> None:
+def refuse_unsupported(body: Mapping[str, Any], honoured: Container[str]) -> None:
     for name, harmless in _HARMLESS.items():
-        if body.get(name) is not None and body[name] not in harmless:
+        if name not in honoured and body.get(name) is not None and body[name] not in harmless:
             raise RequestError(
                 f"This value of {name} would change the answer, and is not supported.",
                 name,

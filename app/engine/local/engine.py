@@ -22,6 +22,7 @@ from app.engine.interface import (
 )
 from app.engine.local import sampling
 from app.engine.local.devices import download, require_working
+from app.engine.local.guidance import Guidance
 from app.engine.local.runners.eager import Runner
 from app.engine.local.scheduler import Limits, Scheduler
 from app.engine.local.sequence import Feed, Sequence
@@ -41,6 +42,7 @@ class LocalEngine:
         self.limits = limits
         self._scheduler = Scheduler(limits, stop_tokens)
         self._stop_tokens = stop_tokens
+        self._guidance = Guidance(model.checkpoint.tokenizer, limits.vocabulary, stop_tokens)
         self._arrivals: list[Sequence] = []
         self._changed = threading.Condition()
         self._stopped = False
@@ -62,12 +64,15 @@ class LocalEngine:
         sequences = [Sequence(request, listener) for request, listener in requests]
         for sequence in sequences:
             _require_fit(sequence, self.limits)
+            if sequence.request.constraint and sequence.request.forced is None:
+                sequence.guide = self._guidance.guide(sequence.request.constraint)
         with self._changed:
             if self._stopped:
                 raise EngineStoppedError("The engine has stopped.")
             if self.load.waiting + len(sequences) > self.limits.max_waiting:
                 raise OverloadedError(f"The queue of {self.limits.max_waiting} requests is full.")
             self._arrivals += sequences
+            self._guidance.compile((each.guide for each in sequences if each.guide), self._wake)
             self._changed.notify()
         return sequences
 
@@ -76,6 +81,11 @@ class LocalEngine:
             self._stopped = True
             self._changed.notify()
         self._thread.join()
+        self._guidance.close()
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify()
 
     def _serve(self) -> None:
         try:
@@ -94,11 +104,14 @@ class LocalEngine:
     def _wait_for_work(self) -> bool:
         scheduler = self._scheduler
         with self._changed:
-            while not (self._stopped or self._arrivals or scheduler.running or scheduler.waiting):
+            while not self._stopped:
+                for sequence in [each for each in self._arrivals if each.ready]:
+                    self._arrivals.remove(sequence)
+                    scheduler.waiting.append(sequence)
+                if scheduler.running or scheduler.waiting:
+                    return True
                 self._changed.wait()
-            scheduler.waiting += self._arrivals
-            self._arrivals = []
-            return not self._stopped
+            return False
 
     def _step(self) -> None:
         for sequence in (*self._scheduler.running, *self._scheduler.waiting):
@@ -148,6 +161,9 @@ class LocalEngine:
         if any(math.isnan(choice.logprob) for choice in choices):
             error = FloatingPointError("The model's logits are not numbers.")
             self._report(sequence, Update(finish="error", error=error))
+            return
+        if sequence.guide and (misled := sequence.guide.error):
+            self._report(sequence, Update(finish="error", error=misled))
             return
         update = sequence.commit(feed, iter(choices), iter(activations), self._stop_tokens)
         self._scheduler.publish(feed)

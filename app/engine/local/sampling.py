@@ -16,7 +16,7 @@ def choose(logits: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
     """logits: [rows, vocabulary], a row for each feed's predicting positions -> ids: [rows]."""
     rows = [(feed, position) for feed in feeds for position in feed.predicting]
     device = logits.device
-    scores = _penalise(logits, rows)
+    scores = _constrain(_penalise(logits, rows), feeds)
     ids = scores.argmax(-1)
 
     forced, targets, sampled, options, draws = [], [], [], [], []
@@ -107,3 +107,19 @@ def _penalise(logits: torch.Tensor, rows: list[tuple[Feed, int]]) -> torch.Tenso
             seen = upload(list(counts), logits.device)
             scores[row, seen] -= option.presence_penalty + option.frequency_penalty * times
     return scores
+
+
+def _constrain(scores: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
+    """Never in place, since a token's figures come from the same logits."""
+    allowed, row = None, 0
+    for feed in feeds:
+        sequence, count = feed.sequence, len(feed.predicting)
+        if sequence.guide and count:
+            allowed = np.ones(scores.shape, np.bool_) if allowed is None else allowed
+            draft = feed.tokens[len(sequence.tokens) - feed.start :][: count - 1]
+            masks = sequence.guide.allowed(sequence.tokens[len(sequence.request.prompt) :], draft)
+            allowed[row : row + count] = masks[:, : scores.shape[1]]
+        row += count
+    if allowed is None:
+        return scores
+    return torch.where(upload(allowed, scores.device, np.bool_), scores, -torch.inf)

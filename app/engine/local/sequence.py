@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.engine.interface import Activations, Finish, Listener, Request, Token, Update
+from app.engine.local.guidance import Guide
 
 
 class Sequence:
@@ -21,6 +22,7 @@ class Sequence:
         self.slots = np.empty(0, np.int64)  # The KV cache slot of each position.
         self.stock_cache: object = None  # In their place, on the stock runner.
         self.cancelled = False
+        self.guide: Guide | None = None
         self.capture_from = (
             max(len(request.prompt) - request.prompt_captures, 0)
             if request.taps
@@ -34,6 +36,10 @@ class Sequence:
     def cancel(self) -> None:
         """Safe from any thread. The sequence leaves before the next step."""
         self.cancelled = True
+
+    @property
+    def ready(self) -> bool:
+        return self.guide is None or self.guide.matcher is not None
 
     @property
     def reusable(self) -> int:
