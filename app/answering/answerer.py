@@ -1,13 +1,12 @@
 """Turns what was asked into a job for the engine, or refuses it. Shared by HTTP and `ask`."""
 
 import json
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from app.answering.composing import Plan
 from app.answering.job import Job
+from app.answering.notices import notices
 from app.answering.policy import Policy
 from app.answering.wording import Wording
 from app.engine.interface import Engine, Request, Sampling
@@ -20,8 +19,6 @@ from app.text.prompt import Conversation, Prompt, PromptBuilder
 from app.text.turn import Grammar
 from probes.grounds import Grounds
 
-logger = logging.getLogger(__name__)
-
 DEFAULT_MAX_TOKENS = 512
 
 
@@ -30,7 +27,7 @@ class Options:
     sampling: Sampling
     policy: Policy = field(default_factory=Policy)
     n: int = 1
-    max_tokens: int | None = None
+    max_tokens: int | None = None  # Within what the context has left.
     stops: tuple[str, ...] = ()
     top_logprobs: int | None = None  # None: no log-probabilities at all.
 
@@ -48,30 +45,38 @@ class Answerer:
     def chat(self, conversation: Conversation, options: Options) -> Job:
         options = self._under_thresholds(options)
         prompt, schema = self._render(conversation), conversation.schema
-        drops = options.policy.min_claim_probability is not None
-        validator = Validator(schema) if drops and prompt.is_json and schema else None
-        return self._job([prompt], options, self.wording, validator)
+        opening = conversation.opening and self.prompts.as_content(prompt, conversation.opening)
+        plan = self._plan(prompt, options, self.prompts.verbatim(opening)[0] if opening else ())
+        if schema and prompt.is_json and plan.claim_floor is not None:
+            plan = replace(plan, validator=Validator(schema))
+        job = self._job([plan], options, self.wording)
+        detector = self.detector if plan.terms else None
+        job.notices = notices(self.prompts, detector, conversation, prompt)
+        return job
 
     def completion(self, prompts: Sequence[str | Sequence[int]], options: Options) -> Job:
         options = self._under_thresholds(options)
-        without_note = replace(self.wording, note_below=None)
-        return self._job([self._raw(prompt) for prompt in prompts], options, without_note)
+        plans = [self._plan(self._raw(prompt), options) for prompt in prompts]
+        return self._job(plans, options, replace(self.wording, note_below=None))
 
     def score(self, conversation: Conversation, response: str, terms: Terms) -> Job:
         """Reads `response` as the model's own turn. No threshold applies to existing text."""
         policy = Policy(skill=terms.skill, basis=terms.basis)
         policy.check(self.detector)
         prompt = self._render(conversation, response)
-        tokens, offsets = self.prompts.reply(response)
+        opening = conversation.opening and self.prompts.as_content(prompt, conversation.opening)
+        tokens, offsets = self.prompts.reply(opening + response)
         self._require_room(len(prompt.tokens), len(tokens))
         taps = self.detector.taps if self.detector else ()
         request = tapped(Request(prompt.tokens, forced=tokens), taps)
         # Offsets are into `response`, reasoning and all.
-        whole = replace(prompt, grammar=replace(prompt.grammar, raw=True))
-        grounds, given = self._grounds(prompt), (response, offsets)
+        whole = replace(prompt, grammar=replace(prompt.grammar, raw=True, opening=len(opening)))
+        grounds, given = self._grounds(prompt), (opening + response, offsets)
         terms = replace(terms, is_json=prompt.is_json)
         plan = Plan(whole, request, self.detector, terms, grounds, given=given)
-        return Job(self.engine, self.prompts.tokenizer, [[plan]], policy, Wording())
+        job = Job(self.engine, self.prompts.tokenizer, [[plan]], policy, Wording())
+        job.notices = notices(self.prompts, self.detector, conversation, prompt)
+        return job
 
     def _grounds(self, prompt: Prompt) -> Grounds:
         return grounds_of(prompt) if self.detector and self.detector.reads_grounds else Grounds()
@@ -82,21 +87,14 @@ class Answerer:
         return replace(options, policy=policy)
 
     def _render(self, conversation: Conversation, response: str = "") -> Prompt:
-        said = (message["content"] for message in conversation.messages)
-        calls = [
-            call for message in conversation.messages for call in message.get("tool_calls", ())
-        ]
+        messages = conversation.messages
+        said = [response, conversation.opening, *(message["content"] for message in messages)]
+        calls = [message.get("tool_calls") for message in messages]
         tools = conversation.tools if self.prompts.has_tools or conversation.must_call else ()
-        unsaid = [calls, tools, conversation.schema, conversation.template_options]
-        rest = json.dumps(unsaid, ensure_ascii=False)
-        self._require_plausible_length([response, *said, *conversation.sources, rest])
-        if (usual := self.detector and self.detector.system_prompt) and conversation.messages[0][
-            "content"
-        ] != usual:
-            _warn_once(
-                "A request lacks the system prompt that the probe was trained under, "
-                "which may shift its scores."
-            )
+        rest = [calls, tools, conversation.schema, conversation.template_options]
+        self._require_plausible_length(
+            [*said, *conversation.sources, json.dumps(rest, ensure_ascii=False)]
+        )
         trained_in = self.detector.probe.model.template_options if self.detector else {}
         mode = {**trained_in, **conversation.template_options}
         return self.prompts.render(replace(conversation, template_options=mode))
@@ -112,48 +110,40 @@ class Answerer:
         turn = {"role": "user", "content": self.prompts.tokenizer.decode(list(prompt))}
         return Prompt(tuple(prompt), Grammar(opened, raw=True), turns=[turn])
 
-    def _job(
-        self,
-        prompts: list[Prompt],
-        options: Options,
-        wording: Wording,
-        validator: Validator | None = None,
-    ) -> Job:
-        policy = options.policy
+    def _plan(self, prompt: Prompt, options: Options, opening: tuple[int, ...] = ()) -> Plan:
+        policy, tokens = options.policy, prompt.tokens + opening
         detector = self.detector if policy.enabled else None
-        choices = []
-        for prompt in prompts:
-            self._require_room(len(prompt.tokens), options.max_tokens or 1)
-            room = self.engine.model.context - len(prompt.tokens)
-            length = options.max_tokens or min(DEFAULT_MAX_TOKENS, room)
-            request = Request(
-                prompt.tokens,
-                length,
-                top_logprobs=options.top_logprobs or 0,
-                constraint=prompt.constraint,
-            )
-            request = tapped(request, detector.taps if detector else ())
-            decoding = policy.decoding(options.sampling)
-            terms = Terms(policy.skill, policy.basis, is_json=prompt.is_json, decoding=decoding)
-            plan = Plan(
-                replace(prompt, stops=(*options.stops, *prompt.stops)),
-                request,
-                self.detector,
-                terms if detector else None,
-                self._grounds(prompt),
-                logprobs=options.top_logprobs is not None,
-                claim_floor=policy.min_claim_probability,
-                marker=wording.marker if policy.doubtful == "mark" else None,
-                validator=validator,
-            )
-            choices += [
-                [_decoded(plan, sampling) for sampling in candidates]
-                for candidates in policy.samplings(options.sampling, options.n)
-            ]
-        queue = self.engine.model.checkpoint.settings.max_waiting
-        if sum(map(len, choices)) > queue:  # A 429 would invite a retry that can never succeed.
-            raise RequestError(f"This server takes {queue} replies at once at most.", "n")
-        return Job(self.engine, self.prompts.tokenizer, choices, policy, wording)
+        self._require_room(len(tokens), 1)
+        room = self.engine.model.context - len(tokens)
+        length = min(options.max_tokens or DEFAULT_MAX_TOKENS, room)
+        top, taps = options.top_logprobs or 0, detector.taps if detector else ()
+        request = Request(tokens, length, taps=taps, top_logprobs=top, constraint=prompt.constraint)
+        given = self.prompts.tokenizer.decode(list(opening), skip_special_tokens=False)
+        grammar = replace(prompt.grammar, opening=len(given))
+        decoding = policy.decoding(options.sampling)
+        terms = Terms(policy.skill, policy.basis, is_json=prompt.is_json, decoding=decoding)
+        return Plan(
+            replace(prompt, grammar=grammar, stops=(*options.stops, *prompt.stops)),
+            request if opening else tapped(request, taps),
+            self.detector,
+            terms if detector else None,
+            self._grounds(prompt),
+            logprobs=options.top_logprobs is not None,
+            claim_floor=policy.min_claim_probability,
+            marker=self.wording.marker if policy.doubtful == "mark" else None,
+            opening=tapped(Request(prompt.tokens, forced=opening), taps) if opening else None,
+        )
+
+    def _job(self, plans: list[Plan], options: Options, wording: Wording) -> Job:
+        choices = [
+            [_decoded(plan, sampling) for sampling in candidates]
+            for plan in plans
+            for candidates in options.policy.samplings(options.sampling, options.n)
+        ]
+        most = self.engine.model.checkpoint.settings.max_waiting // (2 if plans[0].opening else 1)
+        if sum(map(len, choices)) > most:  # A 429 would invite a retry that can never succeed.
+            raise RequestError(f"This server takes {most} replies at once at most.", "n")
+        return Job(self.engine, self.prompts.tokenizer, choices, options.policy, wording)
 
     def _require_plausible_length(self, texts: Iterable[str]) -> None:
         """Refuses, without tokenising it, text that no tokens could fit in the context."""
@@ -171,7 +161,7 @@ class Answerer:
         """Clients match on the message's first words, and on the code."""
         return RequestError(
             f"This model's maximum context length is {self.engine.model.context} tokens, and this "
-            f"request needs {need}. Shorten the messages, or lower max_tokens.",
+            f"request needs {need}. Shorten the messages.",
             "messages",
             "context_length_exceeded",
         )
@@ -180,8 +170,3 @@ class Answerer:
 def _decoded(plan: Plan, sampling: Sampling) -> Plan:
     terms = plan.terms and replace(plan.terms, sampled=sampling.temperature > 0)
     return replace(plan, request=replace(plan.request, sampling=sampling), terms=terms)
-
-
-@cache
-def _warn_once(message: str) -> None:
-    logger.warning(message)

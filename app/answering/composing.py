@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from app.answering.editing import Editor
+from app.answering.opening import sentence_after_opening, verdict_after_opening
 from app.engine.interface import Request
 from app.scoring.claims import Sentence
 from app.scoring.detector import Detector, Scoring
@@ -38,6 +39,7 @@ class Plan:
     claim_floor: float | None = None
     marker: str | None = None  # For claims below the floor. None: they are dropped.
     validator: Validator | None = None  # For JSON from which values may be dropped.
+    opening: Request | None = None  # Reads the turn's first words, which end `request`'s prompt.
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Reply:
     shown_verdict: Verdict  # On what is left of it, where claims were dropped or marked.
     dropped: int | None = None  # None: there was no threshold on claims.
     is_json: bool = False
+    reasoning_tokens: int = 0
     breaks_schema: bool = False  # A dropped value has left a null where there may be none.
 
 
@@ -117,6 +120,9 @@ class Composer:
             _edited(verdict, editor) if editor else verdict,
             editor.dropped if editor else None,
             bool(self._scoring and self._scoring.is_json),
+            sum(start < turn.start for start, _ in self.transcript.offsets)
+            if turn.reasoning
+            else 0,
             finish == "stop" and self._breaks_schema(),
         )
 
@@ -145,6 +151,8 @@ class Composer:
         verdict = scoring.finish(trace.after(self._start), self.transcript.interrupted)
         self._place(turn, scoring)
         verdict = verdict.moved(self._start - turn.start)
+        if self._start < turn.start:
+            verdict = verdict_after_opening(verdict)
         if turn.calls:
             return replace(
                 self._unscored("tool_call"),
@@ -166,7 +174,7 @@ class Composer:
 
     def _place(self, turn: Turn, scoring: Scoring) -> None:
         new = scoring.sentences[len(self._sentences) - self._earlier :]
-        self._sentences += [sentence.moved(self._start - turn.start) for sentence in new]
+        self._sentences += [sentence_after_opening(s.moved(self._start - turn.start)) for s in new]
         if self._editor:
             self._editor.take(turn.content, self._sentences)
 

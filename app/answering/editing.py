@@ -32,7 +32,9 @@ class Editor:
             if dropping and segment.path is not None:
                 quoted = content[segment.end : segment.end + 1] == '"'
                 self._copy(content, (self._read, segment.start - quoted))
-                self.text, self._read = self.text + NO_VALUE, segment.end + quoted
+                begun = quoted and content[segment.start - 1 : segment.start] != '"'
+                self.text += '"' if begun else NO_VALUE  # By the client, in its opening.
+                self._read = segment.end + quoted
                 continue
             self._space = self._merged(content, (self._read, segment.start))
             self._read = segment.end

@@ -5,12 +5,13 @@ activations are dropped as soon as they are judged, and nobody else wakes for a 
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tokenizers import Tokenizer
 
 from app.answering.composing import Composer, Draft, Plan, Reply
-from app.engine.interface import Handle, Update
+from app.engine.interface import Handle, Listener, Request, Update
 from app.scoring.transcript import Transcript
 
 
@@ -27,17 +28,44 @@ class Generation:
         self.error: BaseException | None = None
         self.generated = self.cached = 0
         self.first_token_at = self.last_token_at = 0.0
-        self.handle: Handle | None = None
+        self.handles: Sequence[Handle] = ()
         self._wake, self._live = wake, live
-        transcript = Transcript(tokenizer, plan.prompt, plan.request, plan.given, plan.grounds)
+        whole, self._unwritten = plan.request, 0
+        self._early: list[Update] | None = None  # Of the continuation, until the opening is read.
+        if plan.opening:
+            self._early, self._unwritten = [], len(plan.opening.forced or ())
+            whole = replace(
+                plan.opening, forced=None, max_tokens=self._unwritten + whole.max_tokens
+            )
+        transcript = Transcript(tokenizer, plan.prompt, whole, plan.given, plan.grounds)
         self._composer: Composer | None = Composer(plan, transcript)
 
+    @property
+    def requests(self) -> list[tuple[Request, Listener]]:
+        """An opening is read by a request of its own, since a prompt's tokens are not rated."""
+        opening = [(self.plan.opening, self._listen_to_opening)] if self.plan.opening else []
+        return [*opening, (self.plan.request, self._listen)]
+
     def cancel(self) -> None:
-        handle, self.handle = self.handle, None  # It points back here, through its listener.
-        if handle:
+        handles, self.handles = self.handles, ()  # They point back here, through their listeners.
+        for handle in handles:
             handle.cancel()
 
-    def listen(self, update: Update) -> None:
+    def _listen_to_opening(self, update: Update) -> None:
+        if update.finish != "stop":
+            self._hear(update)
+            return
+        early, self._early = self._early or [], None
+        for each in (replace(update, finish=None), *early):
+            self._hear(each)
+
+    def _listen(self, update: Update) -> None:
+        if self._early is None:
+            self._hear(update)
+        else:
+            self._early.append(update)
+
+    def _hear(self, update: Update) -> None:
         if self._composer is None:
             self.cancel()
             return
@@ -61,7 +89,7 @@ class Generation:
         transcript.add(update)
         self.cached, self.last_token_at = update.cached_tokens, time.monotonic()
         self.first_token_at = self.first_token_at or self.last_token_at
-        self.generated = 0 if self.plan.given else len(transcript.tokens)
+        self.generated = 0 if self.plan.given else max(len(transcript.tokens) - self._unwritten, 0)
         if transcript.finished:
             self.reply = composer.finish()
         elif self._live:

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from app.answering.composing import FinishReason, Plan, RatedToken, Reply
 from app.answering.correctness import Correctness, describe
 from app.answering.generation import Generation
+from app.answering.notices import Notice
 from app.answering.policy import Policy, choose
 from app.answering.wording import Wording
 from app.engine.interface import Engine
@@ -60,6 +61,7 @@ class Job:
     ) -> None:
         """`plans` holds, for each choice, a plan for each of its candidates."""
         self.plans = plans
+        self.notices: list[Notice] = []
         self.generations: list[Generation] = []
         self.choices: dict[int, Choice] = {}  # Those that have finished.
         self._engine, self._tokenizer = engine, tokenizer
@@ -109,9 +111,9 @@ class Job:
             for candidates in self.plans
         ]
         generations = [generation for candidates in by_choice for generation in candidates]
-        handles = self._engine.submit((each.plan.request, each.listen) for each in generations)
-        for generation, handle in zip(generations, handles, strict=True):
-            generation.handle = handle
+        handles = iter(self._engine.submit(pair for each in generations for pair in each.requests))
+        for generation in generations:
+            generation.handles = [next(handles) for _ in generation.requests]
         self.generations = generations
         return by_choice
 

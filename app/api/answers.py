@@ -15,7 +15,7 @@ from app.api import openapi, streaming
 from app.api.formats.chat import ChatCompletion, ChatFormat, ChatRequest
 from app.api.formats.completions import Completion, CompletionFormat, CompletionRequest
 from app.api.formats.score import Score, ScoreRequest, plan_score
-from app.api.formats.wire import Stamp, WireFormat
+from app.api.formats.wire import Stamp, WireFormat, warnings
 from app.api.gate import Visit
 from app.api.service import Service
 
@@ -46,7 +46,7 @@ async def score(body: ScoreRequest, request: Request) -> Response:
     own_names = request.app.state.service.known_as
     job = await _planned(request, lambda: plan_score(body, answerer, own_names), slow=True)
     (choice,) = await job.result()
-    return JSONResponse(Score(correctness=choice.correctness))
+    return JSONResponse({"correctness": choice.correctness, **warnings(job)})
 
 
 def _answerer(request: Request, model: str | None) -> Answerer:

@@ -43,7 +43,7 @@ class Transcript:
         self.finished = self.cut_off = False  # Cut off: by the limit on its length.
         self._request, self._given, self._grounds = request, given, grounds or Grounds()
         after = prompt.tokens if prompt.grammar.raw else ()
-        self._written = Detokenizer(tokenizer, prompt.stops, after)
+        self._written = Detokenizer(tokenizer, prompt.stops, after, prompt.grammar.opening)
         self._rows: Activations | None = None  # [taps, captured prompt tokens + tokens, hidden]
         self._captures = 0
 

@@ -16,18 +16,23 @@ class Detokenizer:
     """Joined, what `add` and `finish` return is `text`.
 
     `after` is the end of a prompt that the reply continues. It decides, for some tokenizers,
-    whether the first token keeps its leading space.
+    whether the first token keeps its leading space. No stop string begins in the text's first
+    `given` characters.
     """
 
     def __init__(
-        self, tokenizer: Tokenizer, stops: Iterable[str] = (), after: Sequence[int] = ()
+        self,
+        tokenizer: Tokenizer,
+        stops: Iterable[str] = (),
+        after: Sequence[int] = (),
+        given: int = 0,
     ) -> None:
         self.text = ""
         self.stopped_by = ""  # A stop string, which is not part of `text`.
         self._tokenizer = tokenizer
         self._stops = [stop for stop in stops if stop]
         self._offsets: list[tuple[int, int]] = []
-        self._released = 0
+        self._released, self._given = 0, given
         # Control tokens write no text, but some tokenizers count these among them.
         named = {tokenizer.token_to_id(marker): marker for marker in MARKERS}
         self._markers = {t: m for t, m in named.items() if t is not None and not self._decode([t])}
@@ -65,9 +70,8 @@ class Detokenizer:
             self._window = self._window[-self._unsettled :]
             self._known, self._unsettled = len(self._decode(self._window)), 0
 
-        found = [
-            (at, stop) for stop in self._stops if (at := self.text.find(stop, self._released)) >= 0
-        ]
+        first = max(self._released, self._given)
+        found = [(at, stop) for stop in self._stops if (at := self.text.find(stop, first)) >= 0]
         if found:
             at, self.stopped_by = min(found)
             self.text = self.text[:at]

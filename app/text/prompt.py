@@ -54,6 +54,7 @@ class Conversation:
     sources: Sequence[str] = ()  # Passages that are not in the messages.
     schema: Schema | None = None  # That the reply's content must follow, as JSON.
     must_call: bool = False  # The reply must call one of the tools.
+    opening: str = ""  # The reply's first words, from which the model goes on.
 
     @property
     def may_constrain(self) -> bool:
@@ -137,6 +138,15 @@ class PromptBuilder:
         stops = () if constraint else self.stops
         return Prompt(tokens, grammar, stops, turns, conversation.sources, constraint)
 
+    def greeting(self, template_options: Mapping[str, Any]) -> tuple[int, ...]:
+        """The least of prompts, which shows what the template does with these options."""
+        return self.chat([{"role": "user", "content": "Hello"}], None, template_options)
+
+    def as_content(self, prompt: Prompt, text: str) -> str:
+        """The reply whose content is `text`: it ends any reasoning that the prompt has begun."""
+        closer = self.dialect.end_think
+        return f"{closer}\n\n{text}" if prompt.grammar.opened and closer not in text else text
+
     def thinking(self, prompt: Sequence[int]) -> Thinking:
         tail, dialect = ending(self.tokenizer, prompt), self.dialect
         if tail.endswith(dialect.think):
@@ -176,13 +186,14 @@ class PromptBuilder:
         """
         stars = {at for bold in _BOLD.finditer(text) for n in (1, 2) for at in range(*bold.span(n))}
         if not stars:
-            return self._reply(text)
+            return self.verbatim(text)
         kept = [at for at in range(len(text)) if at not in stars]
-        tokens, offsets = self._reply("".join(text[at] for at in kept))
+        tokens, offsets = self.verbatim("".join(text[at] for at in kept))
         kept.append(len(text))
         return tokens, tuple((kept[a], kept[b - 1] + 1 if b > a else kept[a]) for a, b in offsets)
 
-    def _reply(self, text: str) -> tuple[tuple[int, ...], Offsets]:
+    def verbatim(self, text: str) -> tuple[tuple[int, ...], Offsets]:
+        """As `reply`, with nothing left out."""
         lead = " " if self.plain and text[:1].strip() else ""  # What follows "Answer:".
         _require_unicode(text)
         aliased = self._control.search(text)

@@ -4,7 +4,7 @@ Every function is pure. As a reply grows, what `split` returns only grows, so it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tokenizers import Tokenizer
 
@@ -24,6 +24,7 @@ class Grammar:
     parallel_calls: bool = True
     raw: bool = False  # A plain completion, which is all content.
     is_json: bool = False  # Its content is made to be JSON.
+    opening: int = 0  # So many of its first characters were given, and are no part of the content.
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ def content_start(text: str, grammar: Grammar) -> int | None:
 
 def split(text: str, grammar: Grammar, *, finished: bool) -> Turn:
     """Until the reply is `finished`, leaves out whatever may yet turn out to be markup."""
-    if grammar.raw:
-        return Turn(text)
+    turn = Turn(text) if grammar.raw else _split(text, grammar, finished)
+    given = max(grammar.opening - turn.start, 0)
+    return replace(turn, content=turn.content[given:], start=turn.start + given) if given else turn
+
+
+def _split(text: str, grammar: Grammar, finished: bool) -> Turn:
     body = text.lstrip()
     if not finished and THINK.startswith(body):
         return Turn()

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+import serving
+import tiny
 from serving import QUESTION, joined
 
 TOOLS = [{"type": "function", "function": {"name": "weather", "description": "Today's weather"}}]
@@ -74,6 +76,30 @@ def test_the_mode_that_the_probe_was_trained_in_is_the_default(agent):
 
 
 @pytest.mark.parametrize(
+    ("body", "codes"),
+    [
+        (THINKING, ["thinking_mode"]),
+        ({"reasoning_effort": "high"}, ["thinking_mode"]),
+        ({"reasoning_effort": "none"}, []),
+        ({"chat_template_kwargs": {"enable_thinking": False, "thinking_cap": 1}}, []),
+        (THINKING | {"correctness": {"enabled": False}}, []),
+    ],
+)
+def test_another_mode_than_the_probe_s_is_said_to_be_so(agent, body, codes):
+    warnings = agent.chat(max_tokens=1, **body).json().get("warnings", ())
+    assert [warning["code"] for warning in warnings] == codes
+
+
+def test_a_switch_in_a_message_is_another_mode_too(tmp_path):
+    switched = tiny.CHATML + "{% if '/think' in messages[0].content %}<think>{% endif %}"
+    with serving.serve(*serving.tiny_with_probe(tmp_path, switched)) as server:
+        body = {"messages": [{"role": "system", "content": "/think"}, *QUESTION], "response": ""}
+        (warning,) = server.http.post("/v1/score", json=body).json()["warnings"]
+        assert warning["code"] == "thinking_mode"
+        assert "warnings" not in server.chat(max_tokens=1).json()
+
+
+@pytest.mark.parametrize(
     ("text", "mode"),
     [("maybe Bern</think>Oslo", THINKING), ("<think>\nmaybe Bern\n</think>\n\nOslo", {})],
 )
@@ -82,6 +108,7 @@ def test_reasoning_is_returned_apart_and_only_the_content_is_scored(agent, text,
     choice, chunks = agent.choice(logprobs=True, **mode), agent.stream(**mode)
     message = choice["message"]
     assert (message["reasoning_content"], message["content"]) == ("maybe Bern", "Oslo")
+    assert message["reasoning"] == joined(chunks, "reasoning") == "maybe Bern"
     assert (joined(chunks, "reasoning_content"), joined(chunks)) == ("maybe Bern", "Oslo")
     assert choice["correctness"]["answer"] == {"text": "Oslo", "start": 0, "end": 4}
     assert "".join(token["token"] for token in choice["logprobs"]["content"]) == "Oslo"

@@ -4,6 +4,7 @@ import pytest
 import tiny
 from serving import QUESTION
 
+from app.answering.notices import warn_once
 from app.engine.interface import Sampling
 
 
@@ -89,10 +90,29 @@ def test_null_means_the_default(server):
     assert (server.requests[-1].max_tokens, server.requests[-1].sampling) == (512, Sampling())
 
 
-def test_the_default_length_shrinks_to_fit_the_context(server):
+@pytest.mark.parametrize(("said", "length"), [(900, None), (9, -1), (9, 1024), (9, 10**9)])
+def test_a_length_shrinks_to_fit_the_context(server, said, length):
     server.script("Oslo")
-    server.choice(messages=[user("z" * 900)])
+    server.choice(messages=[user("z" * said)], max_tokens=length)
     assert server.requests[-1].length == 1024
+
+
+def test_llama_cpp_s_name_for_the_repetition_penalty_is_honoured(server):
+    server.choice(max_tokens=1, repeat_penalty=2)
+    assert server.requests[-1].sampling == Sampling(repetition_penalty=2)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"content": [{"type": "refusal", "refusal": "No."}]},
+        {"content": [{"type": "output_text", "text": "No."}]},
+        {"content": None, "refusal": "No."},
+    ],
+)
+def test_whatever_the_assistant_said_is_its_text(server, said):
+    server.choice(messages=[user("A"), {"role": "assistant", **said}, user("B")], max_tokens=1)
+    assert "assistant\nNo.<|im_end|>" in server.prompt
 
 
 def test_sampling_fields_reach_the_engine(server):
@@ -105,6 +125,7 @@ def test_sampling_fields_reach_the_engine(server):
 def test_fields_that_change_nothing_are_ignored(server):
     extras = {"user": "u", "metadata": {"a": 1}, "logit_bias": {}, "tools": [], "novel": [1]}
     extras |= {"response_format": {"type": "text"}, "tool_choice": "auto", "store": False}
+    extras |= {"reasoning_effort": "none"}
     assert (
         server.choice(max_tokens=6, **extras)["message"] == server.choice(max_tokens=6)["message"]
     )
@@ -119,6 +140,7 @@ def test_fields_that_change_nothing_are_ignored(server):
         ("reasoning_effort", "high"),
         ("guided_regex", "a+"),
         ("min_p", 0.1),
+        ("moderation", {"model": "omni-moderation-latest"}),
     ],
 )
 def test_what_would_change_the_answer_is_refused_by_name(server, field, value):
@@ -136,6 +158,8 @@ def test_what_would_change_the_answer_is_refused_by_name(server, field, value):
         ({"messages": [{"role": "king", "content": "x"}]}, "messages.0.role"),
         ({"messages": [user(None)]}, "messages.0"),
         ({"messages": [user(5)]}, "messages.0.content"),
+        ({"messages": [{"role": "assistant", "audio": {"id": "1"}}]}, "messages.0"),
+        ({"continue_final_message": True}, "continue_final_message"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"n": 33}, "n"),
         ({"temperature": -1}, "temperature"),
@@ -207,8 +231,8 @@ def test_every_served_name_is_listed_and_answers_as_the_first(server):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     "body",
-    [{"messages": [user("z" * 1100)]}, {"messages": [user("z" * 10**6)]}, {"max_tokens": 1020}],
-    ids=["prompt", "huge prompt", "reply"],
+    [{"messages": [user("z" * 1100)]}, {"messages": [user("z" * 10**6)]}],
+    ids=["prompt", "huge prompt"],
 )
 def test_a_request_past_the_context_is_refused_in_the_words_clients_match(server, body, stream):
     error = refusal(server.chat(stream=stream, **body))
@@ -216,13 +240,20 @@ def test_a_request_past_the_context_is_refused_in_the_words_clients_match(server
     assert error["message"].startswith("This model's maximum context length is 1024 tokens")
 
 
-def test_tools_are_left_out_where_the_template_has_none(server):
-    server.script('{"name": "weather", "parameters": {}}')
-    message = server.choice(tools=[{"type": "function", "function": {"name": "weather"}}])[
-        "message"
-    ]
+def test_tools_are_left_out_where_the_template_has_none_and_that_is_said(server, caplog):
+    warn_once.cache_clear()
+    server.script(*['{"name": "weather", "parameters": {}}'] * 3)
+    tools = [{"type": "function", "function": {"name": "weather"}}]
+    body = server.chat(tools=tools).json()
     assert "weather" not in server.prompt
-    assert message == {"role": "assistant", "content": '{"name": "weather", "parameters": {}}'}
+    assert body["choices"][0]["message"]["content"] == '{"name": "weather", "parameters": {}}'
+    (warning,) = body["warnings"]
+    assert (warning["code"], server.stream(tools=tools)[0]["warnings"]) == (
+        "tools_unused",
+        [warning],
+    )
+    assert caplog.text.count(warning["message"]) == 1
+    assert "warnings" not in server.chat(tools=tools, tool_choice="none").json()
 
 
 def test_the_responses_api_points_to_chat_completions(server):

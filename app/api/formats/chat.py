@@ -77,6 +77,7 @@ class AssistantMessage(TypedDict, total=False):
     role: Literal["assistant"]
     content: str | None
     refusal: str
+    reasoning: str
     reasoning_content: str
     tool_calls: list[MessageToolCall]
     provider_specific_fields: Score
@@ -106,7 +107,7 @@ class ChatFormat(ChoicesFormat):
 
     def __init__(self, body: ChatRequest, answerer: Answerer) -> None:
         super().__init__(body, answerer)
-        self.conversation = body.conversation(answerer.wording, answerer.prompts.template)
+        self.conversation = body.conversation(answerer)
         self._options = body.options(answerer.engine.model.default_sampling, body.alternatives)
 
     def plan(self) -> Job:
@@ -168,7 +169,7 @@ def _message(part: Part) -> AssistantMessage:
     if part.refusal:
         message["refusal"] = part.refusal
     if part.reasoning:
-        message["reasoning_content"] = part.reasoning
+        message["reasoning"] = message["reasoning_content"] = part.reasoning
     if part.calls:
         message["tool_calls"] = [
             MessageToolCall(

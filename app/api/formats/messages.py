@@ -2,15 +2,17 @@
 
 import json
 import reprlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from app.answering.wording import Wording
 from app.text.prompt import Message
 
 MAX_PARTS = 1024  # Text parts, or tool calls, in one message.
 MAX_PARTS_IN_ALL = 8192  # Validating more, though each is right, would hold up the event loop.
+
+PartType = Literal["text", "input_text", "output_text", "refusal", "reasoning_text"]
 
 
 def at_most(items: int) -> Any:
@@ -27,16 +29,23 @@ def few_parts(messages: Any) -> Any:
 
 
 class TextPart(BaseModel):
-    type: Literal["text"]
-    text: str
+    type: PartType
+    text: str = Field(validation_alias=AliasChoices("text", "refusal"))
 
     @model_validator(mode="before")
     @classmethod
     def _only_text(cls, part: Any) -> Any:
-        if isinstance(part, dict) and part.get("type", "text") != "text":
+        if isinstance(part, dict) and part.get("type", "text") not in get_args(PartType):
             kind = reprlib.repr(str(part["type"]))
             raise ValueError(f"Only text is supported, not a part of type {kind}.")
         return part
+
+
+Content = str | Annotated[list[TextPart], at_most(MAX_PARTS)]
+
+
+def text_of(content: Content | None) -> str:
+    return "\n".join(part.text for part in content) if isinstance(content, list) else content or ""
 
 
 class CalledFunction(BaseModel):
@@ -64,11 +73,21 @@ class PastToolCall(BaseModel):
 
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | Annotated[list[TextPart], at_most(MAX_PARTS)] | None = None
+    content: Content | None = None
+    refusal: str | None = None
     name: str | None = None
+    reasoning: str | None = None
     reasoning_content: str | None = None
     tool_calls: Annotated[list[PastToolCall], at_most(MAX_PARTS)] | None = None
     tool_call_id: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _supported(cls, message: Any) -> Any:
+        for name in ("audio", "function_call"):
+            if isinstance(message, dict) and message.get(name):
+                raise ValueError(f"A message's {name} is not supported.")
+        return message
 
     @model_validator(mode="after")
     def _has_content(self) -> "ChatMessage":
@@ -77,9 +96,10 @@ class ChatMessage(BaseModel):
         return self
 
     def for_template(self, wording: Wording) -> Message:
-        content = self.content or ""
-        text = content if isinstance(content, str) else "\n".join(part.text for part in content)
-        message = self.model_dump(exclude_none=True, exclude={"content", "tool_calls"})
+        text = text_of(self.content or self.refusal)
+        message = self.model_dump(include={"role", "name", "tool_call_id"}, exclude_none=True)
+        if thought := self.reasoning_content or self.reasoning:
+            message["reasoning_content"] = thought
         message["role"] = "system" if self.role == "developer" else self.role
         message["content"] = wording.as_written(text) if self.role == "assistant" else text
         if self.tool_calls:

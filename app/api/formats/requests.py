@@ -2,28 +2,29 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from app.answering.answerer import Options
+from app.answering.answerer import Answerer, Options
 from app.answering.policy import Doubtful, Policy, Unscored
-from app.answering.wording import Wording
 from app.api.formats.messages import ChatMessage, Tool, at_most, few_parts
 from app.api.formats.shapes import ResponseFormat, ToolChoice, Tools, chosen
 from app.engine.interface import Sampling
 from app.errors import RequestError
-from app.text.prompt import Conversation
+from app.text.prompt import Conversation, PromptBuilder
 from probes.card import Basis
 
 MAX_MESSAGES = 1024
 MAX_CHOICES = 32
 MAX_STOPS, MAX_STOP_LENGTH = 16, 256
 MAX_TOP_LOGPROBS = 20
+UNLIMITED = 1 << 63
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
-Length = Annotated[int, Field(ge=1, lt=1 << 63)]
+Length = Annotated[int, Field(ge=1, lt=UNLIMITED)] | Literal[-1]
+Repetition = Annotated[float, Field(ge=0.01, le=10)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 TopCount = Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)]
 Stop = Annotated[str, Field(max_length=MAX_STOP_LENGTH)]
@@ -85,28 +86,62 @@ class ConversationRequest(ModelRequest):
     chat_template_kwargs: dict[str, Any] | None = Field(
         None, description="Variables for the chat template, such as enable_thinking."
     )
-    reasoning_effort: str | None = Field(None, description="For a template that takes it.")
+    reasoning_effort: str | None = Field(None, description="none turns thinking off.")
+    continue_final_message: bool | None = Field(
+        None, description="By default, a last message that is the assistant's is continued."
+    )
+    add_generation_prompt: bool | None = Field(None, description="The opposite of that.")
 
-    def conversation(self, wording: Wording, template: str) -> Conversation:
-        mode = dict(self.chat_template_kwargs or {})
-        if self.reasoning_effort is not None and "reasoning_effort" in template:
-            mode["reasoning_effort"] = self.reasoning_effort
-        elif self.reasoning_effort is not None:
-            message = "reasoning_effort is not supported by this model's chat template."
-            raise RequestError(message, "reasoning_effort", "unsupported_parameter")
+    def conversation(self, answerer: Answerer) -> Conversation:
+        messages = [message.for_template(answerer.wording) for message in self.messages]
         tools, must_call = chosen(self.tools or (), self.tool_choice)
-        return Conversation(
-            [message.for_template(wording) for message in self.messages],
+        conversation = Conversation(
+            messages,
             [tool.model_dump() for tool in tools],
-            mode,
+            self._effort(answerer.prompts) | (self.chat_template_kwargs or {}),
             self.parallel_tool_calls is not False and not isinstance(self.tool_choice, Tool),
             schema=self.response_format.required_schema if self.response_format else None,
             must_call=must_call,
         )
+        if not self._continues():
+            return conversation
+        if conversation.may_constrain and messages[-1]["content"]:
+            raise RequestError(
+                "An assistant's message cannot be continued under a JSON format or a forced call. "
+                "For a new turn, set continue_final_message to false.",
+                "continue_final_message",
+                "unsupported_parameter",
+            )
+        return replace(conversation, messages=messages[:-1], opening=messages[-1]["content"])
+
+    def _continues(self) -> bool:
+        *earlier, last = self.messages
+        can = bool(earlier) and last.role == "assistant" and not last.tool_calls
+        if not (self.continue_final_message or self.add_generation_prompt is False):
+            return can and self.continue_final_message is None and not self.add_generation_prompt
+        if not can:
+            param = (
+                "continue_final_message" if self.continue_final_message else "add_generation_prompt"
+            )
+            message = f"{param}: Only an assistant's text that follows a message can be continued."
+            raise RequestError(message, param)
+        return True
+
+    def _effort(self, prompts: PromptBuilder) -> dict[str, Any]:
+        if (effort := self.reasoning_effort) is None:
+            return {}
+        if "reasoning_effort" in prompts.template:
+            return {"reasoning_effort": effort}
+        if "enable_thinking" in prompts.template:
+            return {"enable_thinking": effort != "none"}
+        if effort == "none" and prompts.thinking(prompts.greeting({})) != "open":
+            return {}
+        message = "This reasoning_effort is not supported by this model's chat template."
+        raise RequestError(message, "reasoning_effort", "unsupported_parameter")
 
 
 class GenerationRequest(ModelRequest):
-    max_tokens: Length | None = Field(None, description="By default 512, within the context.")
+    max_tokens: Length | None = Field(None, description="By default 512. -1: all the context.")
     max_completion_tokens: Length | None = Field(None, description="The same as max_tokens.")
     n: Count | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
@@ -114,7 +149,8 @@ class GenerationRequest(ModelRequest):
     top_k: Annotated[int, Field(ge=-1, lt=1 << 31)] | None = Field(None, description="-1, 0: all.")
     presence_penalty: Penalty | None = None
     frequency_penalty: Penalty | None = None
-    repetition_penalty: Annotated[float, Field(ge=0.01, le=10)] | None = None
+    repetition_penalty: Repetition | None = None
+    repeat_penalty: Repetition | None = Field(None, description="The same, as llama.cpp names it.")
     seed: Annotated[int, Field(ge=-(1 << 63), lt=1 << 64)] | None = None
     stop: Stop | Annotated[list[Stop], at_most(MAX_STOPS)] | None = None
     stream: bool | None = None
@@ -128,15 +164,21 @@ class GenerationRequest(ModelRequest):
             refuse_unsupported(body, honoured=cls.model_fields)
         return body
 
+    @property
+    def length(self) -> int | None:
+        return self.max_completion_tokens or self.max_tokens
+
     def options(self, default: Sampling, top_logprobs: int | None) -> Options:
         asked = self.model_dump(include=set(vars(default)), exclude_none=True)
+        if self.repeat_penalty:
+            asked.setdefault("repetition_penalty", self.repeat_penalty)
         sampling = replace(default, **asked)
         policy = self.correctness.model_dump(exclude_none=True) if self.correctness else {}
         return Options(
             replace(sampling, top_k=max(sampling.top_k, 0)),
             Policy(**policy),
             self.n or 1,
-            self.max_completion_tokens or self.max_tokens,
+            UNLIMITED if self.length == -1 else self.length,
             (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ()),
             top_logprobs,
         )
@@ -152,11 +194,14 @@ _HARMLESS: dict[str, tuple[Any, ...]] = {
     "modalities": ([], ["text"]),
     "verbosity": ("medium",),
     "web_search_options": (),
+    "truncation": ("disabled",),
+    **dict.fromkeys(("background", "context_management", "conversation", "moderation"), _EMPTY),
     "best_of": (1,),
     "add_generation_prompt": (True,),
     "skip_special_tokens": (True,),
     **dict.fromkeys(("audio", "echo", "functions", "logit_bias", "suffix"), _EMPTY),
     **dict.fromkeys(("guided_choice", "guided_grammar", "guided_json", "guided_regex"), _EMPTY),
+    **dict.fromkeys(("grammar", "json_schema"), _EMPTY),
     **dict.fromkeys(("allowed_token_ids", "bad_words", "structured_outputs"), _EMPTY),
     **dict.fromkeys(("ignore_eos", "min_p", "min_tokens", "use_beam_search"), _EMPTY),
     **dict.fromkeys(("include_stop_str_in_output", "stop_token_ids"), _EMPTY),
@@ -167,8 +212,9 @@ _HARMLESS: dict[str, tuple[Any, ...]] = {
 def refuse_unsupported(body: Mapping[str, Any], honoured: Container[str]) -> None:
     for name, harmless in _HARMLESS.items():
         if name not in honoured and body.get(name) is not None and body[name] not in harmless:
-            raise RequestError(
-                f"This value of {name} would change the answer, and is not supported.",
-                name,
-                "unsupported_parameter",
-            )
+            raise unsupported(name)
+
+
+def unsupported(name: str) -> RequestError:
+    message = f"This value of {name} would change the answer, and is not supported."
+    return RequestError(message, name, "unsupported_parameter")

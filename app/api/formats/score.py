@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from app.answering.answerer import Answerer
 from app.answering.correctness import Correctness
 from app.answering.job import Job
+from app.answering.notices import Notice
 from app.api.formats.messages import at_most
 from app.api.formats.requests import QUESTION, ConversationRequest, ScoreOptions, example
 from app.scoring.routing import Terms
@@ -30,10 +31,11 @@ class ScoreRequest(ConversationRequest):
 
 class Score(TypedDict):
     correctness: Correctness
+    warnings: NotRequired[list[Notice]]
 
 
 def plan_score(body: ScoreRequest, answerer: Answerer, own_names: Collection[str]) -> Job:
-    conversation = body.conversation(answerer.wording, answerer.prompts.template)
+    conversation = body.conversation(answerer)
     sources = [text for text in body.sources or () if text.strip()]
     asked = body.correctness or ScoreOptions(skill=None, basis=None)
     terms = Terms(

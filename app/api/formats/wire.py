@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NotRequired, Protocol
 
 from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
 from app.answering.job import Job, Part
+from app.answering.notices import Notice
 from app.api import streaming
 from app.api.formats.requests import GenerationRequest
 from app.text.detokenizer import spell
@@ -67,6 +68,7 @@ class Envelope(TypedDict):
     object: str
     created: int
     model: str
+    warnings: NotRequired[list[Notice]]
 
 
 class ChoicesFormat(ABC):
@@ -88,10 +90,12 @@ class ChoicesFormat(ABC):
 
     def whole(self, stamp: Stamp, job: Job, parts: Sequence[Part]) -> Mapping[str, Any]:
         choices = [self.choice(part) for part in parts]
-        return {**vars(stamp), "object": self.whole_object, "choices": choices, "usage": usage(job)}
+        envelope = {**vars(stamp), "object": self.whole_object}
+        return {**envelope, "choices": choices, "usage": usage(job), **warnings(job)}
 
     def events(self, stamp: Stamp, job: Job, part: Part) -> bytes:
-        return b"".join(self._event(stamp, choices=[chunk]) for chunk in self.chunks(part))
+        told = warnings(job) if part == Part(0) else {}
+        return b"".join(self._event(stamp, choices=[each], **told) for each in self.chunks(part))
 
     def closing(self, stamp: Stamp, job: Job) -> bytes:
         return self._event(stamp, choices=[], usage=usage(job)) if self._with_usage else b""
@@ -114,6 +118,10 @@ def usage(job: Job) -> Usage:
         total_tokens=prompt + completion,
         prompt_tokens_details={"cached_tokens": sum(each.cached for each in firsts)},
     )
+
+
+def warnings(job: Job) -> dict[str, list[Notice]]:
+    return {"warnings": job.notices} if job.notices else {}
 
 
 def text_then_verdict(part: Part) -> list[Part]:
