@@ -1,67 +1,63 @@
-// Draws a reply and its verdict. Text only ever enters the page as text nodes.
+// What stands under a reply: its verdict, its notices and its candidates.
 
-const BANDS = [
-  { from: 0.75, name: "likely", words: "Likely right" },
-  { from: 0.4, name: "unsure", words: "Uncertain" },
-  { from: 0, name: "unlikely", words: "Likely wrong" },
-];
-const STATUSES = {
-  no_answer: "No score: the reply is empty, a refusal, or cut off before any answer.",
-  out_of_scope: "No score: the probe was not trained on this kind of request.",
-  skipped: "No score: this reply was not checked.",
-};
-const ERROR_TYPES = {
-  refuses: "would usually refuse",
-  consistently_correct: "would usually be right",
-  consistently_incorrect: "would repeat one wrong answer",
-  two_competing: "would waver between a right and a wrong answer",
-  many_answers: "would give many different answers",
-};
+import { element, spliced } from "./shading.js";
+import { ERROR_TYPES, HARMLESS, UNCHECKED, WITHHELD, band, counted, percent } from "./words.js";
 
-export function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
-
-const percent = (probability) => `${Math.min(Math.round(100 * probability), 99)}%`;
-const band = (probability) => BANDS.find(({ from }) => probability >= from);
-
-/** Offsets count code points, where JavaScript's strings count UTF-16 units. */
-export function marked(text, { answer, probability }) {
-  if (!answer) return [text];
-  const points = Array.from(text);
-  const span = element("mark", band(probability).name, answer.text);
-  return [points.slice(0, answer.start).join(""), span, points.slice(answer.end).join("")];
-}
-
-export function explained(correctness) {
-  const { candidates, error_types: types } = correctness;
-  const parts = [element("p", "verdict", ...summary(correctness))];
-  if (candidates?.length > 1) {
-    const rows = candidates.map((each) => [each.probability, ...marked(each.text, each)]);
-    parts.push(listed(`The ${candidates.length} candidates`, rows));
-  }
-  if (types) {
-    const rows = Object.entries(types).map(([name, p]) => [p, ERROR_TYPES[name] ?? name]);
-    parts.push(listed("Asked again, the model…", rows));
+export function explained({ content, correctness, finish, guarded, target }) {
+  const { candidates, dropped, error_types: types, probability, withheld } = correctness;
+  const [style, label, words] = summary(correctness);
+  const notices = [
+    dropped && !withheld && `Dropped: ${counted(dropped, "claim")} below the threshold.`,
+    guarded && probability === null && !withheld && "It has no score, so no threshold applied.",
+    target === "consistency" && "This checker predicts whether the model would agree with itself, not the truth.",
+    finish === "length" && "The reply reached the limit on its length, and is cut short.",
+  ];
+  const parts = [element("p", "verdict", element("strong", style, label), ` ${words}`)];
+  parts.push(...notices.filter(Boolean).map((notice) => element("p", "notice", notice)));
+  if (candidates?.length > 1) parts.push(ranked(candidates, content, probability));
+  if (types && !withheld) {
+    const rows = Object.entries(types).map(([name, chance]) => row(chance, ERROR_TYPES[name] ?? name));
+    parts.push(folded("Asked again, the model…", rows));
   }
   return parts;
 }
 
-function summary({ status, probability, skill, abstained }) {
-  const withheld = abstained ? " The answer was withheld." : "";
-  if (status !== "scored") return [STATUSES[status] + withheld];
-  const { name, words } = band(probability);
-  const detail = ` ${percent(probability)} chance of being right, by the ${skill} skill.`;
-  return [element("strong", name, words), detail + withheld];
+function summary(correctness) {
+  const { all_claims: all, answer, basis, claims, probability, reason, skill, withheld } = correctness;
+  if (withheld) return ["", "Withheld", WITHHELD[withheld](correctness)];
+  if (reason in HARMLESS) return ["", "Nothing to check", HARMLESS[reason]];
+  if (probability === null) return ["unchecked", "Not checked", UNCHECKED[reason]];
+  const quality = basis === "sources" ? "supported" : "right";
+  const { name, [quality]: label } = band(probability);
+  const several = claims?.length > 1;
+  const every = several && `${percent(all)} chance that all ${claims.length} claims are ${quality}.`;
+  if (skill === "claims") {
+    const weakest = `The least likely part is “${answer.text}”.`;
+    if (!several) return [name, label, `${percent(probability)} chance that its one claim is ${quality}.`];
+    if (name === "likely") return [name, label, every];
+    return [name, name === "unlikely" ? "Likely has an error" : label, `${every} ${weakest}`];
+  }
+  const own = `${percent(probability)} chance that ${answer ? `“${answer.text}”` : "it"} is ${quality}.`;
+  return [name, label, several ? `${own} ${every}` : own];
 }
 
-function listed(title, rows) {
-  const items = rows.map(([probability, ...content]) => {
-    const figure = element("b", "", probability === null ? "none" : percent(probability));
-    return element("li", "", figure, element("span", "text", ...content));
+function ranked(candidates, content, probability) {
+  const chosen = candidates.find((each) => each.probability === probability && content.startsWith(each.text));
+  const sorted = candidates.toSorted((a, b) => (b.probability ?? -1) - (a.probability ?? -1));
+  const rows = sorted.map((each) => {
+    const mark = ({ text }) => element("mark", band(each.probability).name, text);
+    const item = row(each.probability, ...spliced(each.text, each.answer ? [each.answer] : [], mark));
+    if (each === chosen) item.append(element("strong", "", "Chosen"));
+    return item;
   });
-  return element("details", "", element("summary", "", title), element("ul", "", ...items));
+  return folded(`The ${candidates.length} candidates`, rows);
+}
+
+export function row(probability, ...content) {
+  const figure = element("b", "", probability === null ? "none" : percent(probability));
+  return element("li", "", figure, element("div", "text", ...content));
+}
+
+export function folded(title, rows) {
+  return element("details", "", element("summary", "", title), element("ul", "", ...rows));
 }

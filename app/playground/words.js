@@ -1,0 +1,46 @@
+// The API's figures and terms, in plain words.
+
+const BANDS = [
+  { from: 0.75, name: "likely", right: "Likely right", supported: "Likely supported" },
+  { from: 0.4, name: "unsure", right: "Uncertain", supported: "Uncertain" },
+  { from: 0, name: "unlikely", right: "Likely wrong", supported: "Likely unsupported" },
+];
+
+export const band = (probability) => BANDS.find(({ from }) => probability >= from);
+
+/** Rounded down, so that it never reads as certain, or as reaching a threshold that it missed. */
+export const percent = (probability) =>
+  probability < 0.01 ? "<1%" : `${Math.min(Math.floor(100 * probability), 99)}%`;
+
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export const HARMLESS = {
+  no_claims: "The reply states no fact.",
+  refusal: "The model declined to answer.",
+  tool_call: "The model asked for a tool.",
+};
+
+export const UNCHECKED = {
+  cut_off: "The reply was cut off before anything could be checked.",
+  language: "The checker has not learned this language.",
+  untrained: "The checker has not learned this kind of request.",
+  foreign: "Another model wrote this, and there are no sources to check it against.",
+  disabled: "Checking is turned off on this server.",
+  error: "Checking failed. The server's log says why.",
+};
+
+export const WITHHELD = {
+  below_threshold: ({ probability }) => `Its chance, ${percent(probability)}, is below the threshold.`,
+  uncertified: () => "The server promises an error rate that it cannot keep for such a reply.",
+  unscored: ({ reason }) => `${HARMLESS[reason] ?? UNCHECKED[reason]} So it cannot meet the threshold.`,
+  no_claim_left: () => "Every claim in it was below the threshold.",
+  not_nullable: () => "A value was below the threshold, and its schema cannot do without it.",
+};
+
+export const ERROR_TYPES = {
+  refuses: "would usually refuse",
+  consistently_correct: "would usually be right",
+  consistently_incorrect: "would repeat one wrong answer",
+  two_competing: "would waver between a right and a wrong answer",
+  many_answers: "would give many different answers",
+};
