@@ -74,7 +74,7 @@ _MODEL = {
     "model": Flag("A Hugging Face name, or a folder.", metavar="NAME"),
     "revision": Flag("A branch, tag or commit of the model."),
     "dtype": Flag("The precision to compute in. auto: the fastest that the device has."),
-    "quantize": Flag("Quantise the weights while loading them, with bitsandbytes."),
+    "quantize": Flag("int8: faster on a CPU, in half the memory. 4bit, 8bit: bitsandbytes."),
     "device": Flag("cpu, cuda or cuda:N. By default CUDA, where there is one."),
     "device_map": Flag("Spread a model over several devices, as in transformers: auto."),
     "trust_remote_code": Flag("Run the model's own Python code."),
@@ -86,7 +86,7 @@ _MODEL = {
 _LOAD = {
     "max_running": Flag("Requests decoded together.", min=1),
     "max_waiting": Flag("Requests that may queue. Further ones get 429.", min=1),
-    "prefill_tokens": Flag("Prompt tokens fed in one step. By default by the device.", min=1),
+    "prefill_tokens": Flag("Prompt tokens fed in one step. By default by their cost.", min=1),
     "drafting": Flag("Guess tokens from the prompt while the batch is small."),
 }
 

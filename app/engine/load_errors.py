@@ -18,7 +18,7 @@ from safetensors import SafetensorError
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 
-LESS_MEMORY = "Use a smaller model, --quantize 4bit, or --device-map auto."
+LESS_MEMORY = "Use a smaller model, --quantize int8 or 4bit, or --device-map auto."
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
-Quantization = Literal["4bit", "8bit"]
+Quantization = Literal["int8", "4bit", "8bit"]
 RunnerName = Literal["native", "fused", "packed", "stock"]
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -25,7 +25,7 @@ class EngineSettings:
     kv_cache_tokens: int | None = None  # None: worked out from the memory at hand.
     max_running: int = 64
     max_waiting: int = 256
-    prefill_tokens: int | None = None  # Prompt tokens fed in one step. None: by the device.
+    prefill_tokens: int | None = None  # Prompt tokens fed in one step. None: by their cost.
     drafting: bool = True
 
     @property

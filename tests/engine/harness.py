@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pytest
 import tiny
 import torch
 from transformers import AutoModelForCausalLM
@@ -15,6 +16,7 @@ from app.engine.interface import Request
 from app.engine.local.engine import LocalEngine
 from app.engine.local.loading import load_local_engine
 from app.engine.settings import EngineSettings
+from app.errors import UserError
 
 PATIENCE = 120  # Seconds, after which a silent engine fails the test.
 
@@ -79,9 +81,16 @@ def loaded(source, **settings):
     return closing(load_local_engine(open_checkpoint(EngineSettings(**defaults | settings))))
 
 
-def fresh(engine, *, runner=None, stop_tokens=(), max_waiting=4096, **limits):
+def refusal(source, **settings):
+    with pytest.raises(UserError) as caught, loaded(source, **settings):
+        pass
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def fresh(engine, *, runner=None, stop_tokens=(), **limits):
     """Another engine on the same weights, with an empty prefix cache. Use one at a time."""
-    limits = replace(engine.limits, max_waiting=max_waiting, **limits)
+    limits = replace(engine.limits, **{"max_waiting": 4096, "longest_stall": 0} | limits)
     return closing(LocalEngine(engine.model, runner or engine.runner, limits, stop_tokens))
 
 

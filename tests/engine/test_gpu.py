@@ -34,7 +34,7 @@ def gpu(test):
 
 def mixed_step(runner):
     """Prefill, drafts, decoding, reading and sampling at once, up to the step's one download."""
-    request = Request(prompt(6), 9, sampling=EVERYTHING, taps=("model.layers.1",))
+    request = Request(prompt(6), 9, sampling=EVERYTHING, taps=("model.layers.1",), top_logprobs=2)
     reading = Request(prompt(6), forced=prompt(3))
     feeds = []
     for own, start, fed in ((request, 7, 1), (request, 9, 1), (request, 7, 3), (reading, 0, 9)):
@@ -44,7 +44,7 @@ def mixed_step(runner):
         feeds.append(Feed(sequence, start, sequence.tokens[start : start + fed]))
     with torch.inference_mode():
         output = runner.run(feeds)
-        return sampling.rate(output.logits, sampling.choose(output.logits, feeds), 2), output
+        return sampling.pick(output, feeds), output
 
 
 @pytest.mark.parametrize("fused", [False, True])

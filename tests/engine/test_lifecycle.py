@@ -2,7 +2,9 @@
 
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from engine.harness import (
@@ -89,6 +91,28 @@ def test_a_long_prompt_does_not_hold_up_a_short_one_behind_it(llama):
         run(engine, Request(prompt(100), 1), Request(prompt(5), 3))
     assert [len(feeds) for feeds in runner.passes[:5]] == [2, 2, 2, 2, 1]
     assert max(sum(len(feed.tokens) for feed in feeds) for feeds in runner.passes) <= 16 + 1
+
+
+@pytest.mark.parametrize("seconds_a_token", [0.005, 0.015])
+def test_a_long_prompt_holds_up_a_running_stream_for_half_a_second_at_a_time(
+    llama, monkeypatch, seconds_a_token
+):
+    """On a clock by which a token costs more the later it comes, and the weights cost 0.1 s."""
+    durations = []
+
+    def tick(feeds):
+        work = sum(1 + at / 1500 for feed in feeds for at in range(feed.start, feed.end))
+        durations.append(0.1 + work * seconds_a_token)
+
+    monkeypatch.setattr(engine_module, "time", SimpleNamespace(perf_counter=lambda: sum(durations)))
+    runner = Watched(llama.runner, tick)
+    limits = {"longest_stall": 0.5, "attention_span": 1500, "drafting_batch": 0}
+    with fresh(llama, runner=runner, **limits) as engine:
+        run(engine, Request(prompt(5), 90), Request(prompt(900), 1))
+        shared = [own for own, feeds in zip(durations, runner.passes, strict=True) if feeds[1:]]
+        run(engine, Request(prompt(300), 1))
+    assert 0.45 < np.median(shared[1:]) <= max(shared[1:]) < 0.55
+    assert len(runner.passes[-4][0].tokens) == engine.limits.prefill_tokens  # With nobody to stall.
 
 
 def test_requests_that_arrive_together_share_one_prefill(llama):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from engine.harness import assert_as_transformers, loaded, prompt, run, stock, warnings
+from engine.harness import assert_as_transformers, loaded, prompt, refusal, run, stock, warnings
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
@@ -21,7 +21,6 @@ from app.engine.interface import Request, Sampling
 from app.engine.local import devices, loading, weights
 from app.engine.local.runners import choosing
 from app.engine.settings import EngineSettings
-from app.errors import UserError
 
 COMMIT = "c0ffee" + "0" * 34
 
@@ -80,13 +79,6 @@ def hub(folder, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         yield server
         server.shutdown()
-
-
-def refusal(source, **settings):
-    with pytest.raises(UserError) as caught, loaded(source, **settings):
-        pass
-    assert "\n" not in str(caught.value)
-    return str(caught.value)
 
 
 def rewrite(file, **changes):

@@ -34,6 +34,8 @@ CASES = {
     "mistral-window-stock": ("mistral", {"sliding_window": 12}, "stock", "stock"),
     "qwen2-window": ("qwen2", {**WINDOWED, "use_sliding_window": True}, None, "fused"),
     "qwen3": ("qwen3", {"head_dim": 32}, None, "fused"),
+    "smollm3": ("smollm3", {"no_rope_layers": [1, 0, 1]}, None, "fused"),
+    "olmo2": ("olmo2", {}, None, "fused"),
     "gemma2-softcap": ("gemma2", {**WINDOWED, "attn_logit_softcapping": 0.5}, None, "packed"),
     "gemma3": ("gemma3_text", WINDOWED, None, "packed"),
     "gpt2": ("gpt2", {}, None, "packed"),

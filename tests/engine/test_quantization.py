@@ -3,11 +3,12 @@
 import pytest
 import tiny
 import torch
-from engine.harness import assert_as_transformers, assert_close, loaded, prompt, run
+from engine.harness import assert_as_transformers, assert_close, loaded, prompt, run, warnings
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request
+from app.engine.local.runners.choosing import with_feasible_quantization
 from app.engine.settings import EngineSettings
 
 TAPS = ("model.layers.0.mlp", "model.layers.2")
@@ -55,3 +56,10 @@ def test_four_bit_replies_do_not_depend_on_their_neighbours(folder):
             run(engine, request, Request(prompt(9), 3)),
         )
     assert_close(beside.figures, alone.figures, 1e-4)
+
+
+def test_on_a_gpu_int8_is_taken_as_8bit_with_a_warning(stock_llama, caplog):
+    asked = EngineSettings(quantize="int8")
+    taken = with_feasible_quantization(asked, stock_llama.config, torch.device("cuda"))
+    assert taken.quantize == "8bit"
+    assert "int8 is taken as 8bit" in warnings(caplog)[0]

@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Collection, Iterable
 from itertools import islice
 
@@ -117,9 +118,10 @@ class LocalEngine:
         for sequence in (*self._scheduler.running, *self._scheduler.waiting):
             if sequence.cancelled:
                 self._report(sequence, Update(finish="cancelled"))
-        feeds = self._scheduler.schedule()
+        feeds, start = self._scheduler.schedule(), time.perf_counter()
         for batch in [feeds] if feeds and self.runner.cache else [[feed] for feed in feeds]:
             self._advance(batch)
+        self._scheduler.pace.observe(feeds, time.perf_counter() - start)
 
     def _advance(self, feeds: list[Feed]) -> None:
         """Run and commit. A pass that fails is repeated feed by feed, so only its cause fails."""
@@ -141,9 +143,7 @@ class LocalEngine:
 
     def _run(self, feeds: list[Feed]) -> list[_Result]:
         output = self.runner.run(feeds)
-        top = max(feed.sequence.request.top_logprobs for feed in feeds)
-        rated = sampling.rate(output.logits, sampling.choose(output.logits, feeds), top)
-        table, *tapped = download(rated, *output.activations.values())
+        table, *tapped = download(sampling.pick(output, feeds), *output.activations.values())
         by_tap = dict(zip(output.activations, tapped, strict=True))
 
         results, rows, start = [], iter(table.tolist()), 0

@@ -1,6 +1,7 @@
 """Turns a checkpoint into a running engine, sized to the memory at hand."""
 
 import logging
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, get_args
 
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 CPU_CACHE_TOKENS = 16_384  # More would only queue work behind a few cores.
 CUDA_HEADROOM = 1 << 30  # Bytes kept back for a step, beside its logits and masks.
+ATTENTION_COST = 1.4  # Of a multiplication in attention, against one by a weight.
+LONGEST_STALL = 0.5  # Seconds.
 SHORTEST_CONTEXT = 64
 UNSTATED_CONTEXT = 8192  # For a model without positions, such as a state-space model.
 
@@ -51,6 +54,8 @@ def _load(checkpoint: Checkpoint) -> LocalEngine:
         max_running=settings.max_running,
         max_waiting=settings.max_waiting,
         prefill_tokens=_prefill_tokens(checkpoint) if runner.cache else tokens,
+        longest_stall=LONGEST_STALL if runner.cache and not settings.prefill_tokens else 0,
+        attention_span=_attention_span(checkpoint) if runner.cache else math.inf,
         drafting_batch=drafting_batch if settings.drafting and runner.cache else 0,
         share_prefixes=runner.cache is not None,
     )
@@ -71,6 +76,13 @@ def context_length(checkpoint: Checkpoint) -> int:
 
 def _prefill_tokens(checkpoint: Checkpoint) -> int:
     return checkpoint.settings.prefill_tokens or (128 if checkpoint.device == "cpu" else 1024)
+
+
+def _attention_span(checkpoint: Checkpoint) -> float:
+    """A token takes a product for each parameter, and in each layer two for each earlier token."""
+    config = checkpoint.config.get_text_config()
+    per_earlier_token = 2 * config.num_hidden_layers * config.hidden_size
+    return float(checkpoint.parameters / (ATTENTION_COST * per_earlier_token))
 
 
 def _cache_tokens(checkpoint: Checkpoint, runner: Runner, context: int) -> int:

@@ -7,17 +7,43 @@ import torch
 
 from app.engine.interface import Sampling, Token
 from app.engine.local.devices import upload
+from app.engine.local.runners.eager import PassOutput
 from app.engine.local.sequence import Feed
 
 COLDEST = 1e-5  # Below this a temperature is greedy, and dividing by it could overflow.
 
 
-def choose(logits: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
+def pick(output: PassOutput, feeds: list[Feed]) -> torch.Tensor:
+    """-> [predicting positions, 4 + 2 * top]: id, log-probability, logit, entropy, and then the
+    likeliest ids and their log-probabilities, as many as any of the requests wants."""
+    logits = output.logits
+    summary = summarise(logits) if output.summary is None else output.summary
+    likeliest, log_total, entropy = summary.split(1, dim=1)
+    ids = _choose(logits, likeliest[:, 0].long(), feeds)[:, None]
+    chosen = logits.gather(1, ids)
+    columns = [ids.float(), chosen - log_total, chosen, entropy]
+    if top := max(feed.sequence.request.top_logprobs for feed in feeds):
+        best = logits.topk(min(top, logits.shape[1]))
+        columns += [best.indices.float(), best.values - log_total]
+    return torch.cat(columns, dim=1)
+
+
+def summarise(logits: torch.Tensor) -> torch.Tensor:
+    """[rows, vocabulary] -> [rows, 3]: the likeliest id, the log of the softmax's sum, entropy."""
+    peak, likeliest = logits.max(-1, keepdim=True)
+    below = logits - peak
+    weights = below.exp()
+    total = weights.sum(-1, keepdim=True)
+    entropy = total.log() - below.mul_(weights).nansum(-1, keepdim=True) / total
+    return torch.cat([likeliest.float(), peak + total.log(), entropy], dim=1)
+
+
+def _choose(logits: torch.Tensor, likeliest: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
     """logits: [rows, vocabulary], a row for each feed's predicting positions -> ids: [rows]."""
     rows = [(feed, position) for feed in feeds for position in feed.predicting]
     device = logits.device
     scores = _constrain(_penalise(logits, rows), feeds)
-    ids = scores.argmax(-1)
+    ids = likeliest if scores is logits else scores.argmax(-1)
 
     forced, targets, sampled, options, draws = [], [], [], [], []
     for row, (feed, position) in enumerate(rows):
@@ -59,20 +85,8 @@ def sample(scores: torch.Tensor, options: list[Sampling], draws: list[float]) ->
     return torch.searchsorted(mass, point).squeeze(1).clamp(max=vocabulary - 1)
 
 
-def rate(logits: torch.Tensor, ids: torch.Tensor, top: int) -> torch.Tensor:
-    """-> [rows, 4 + 2 * top]: id, log-probability, logit, entropy, top ids and their own."""
-    logprobs = logits.log_softmax(-1)
-    entropy = -logits.softmax(-1).mul_(logprobs).nansum(-1, keepdim=True)
-    ids = ids[:, None]
-    columns = [ids.float(), logprobs.gather(1, ids), logits.gather(1, ids), entropy]
-    if top:
-        best = logprobs.topk(min(top, logits.shape[1]))
-        columns += [best.indices.float(), best.values]
-    return torch.cat(columns, dim=1)
-
-
 def as_token(row: list[float], top: int) -> Token:
-    """One row of `rate`, with as many alternatives as its request asked for."""
+    """One row of `pick`, with as many alternatives as its request asked for."""
     token, logprob, logit, entropy, *rest = row
     half = len(rest) // 2
     alternatives = tuple((int(rest[i]), rest[half + i]) for i in range(min(top, half)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.local.drafting import Drafter
+from app.engine.local.pacing import Pace
 from app.engine.local.sequence import Feed, Sequence
 from app.engine.local.slots import ROOT, SlotPool
 
@@ -25,6 +26,8 @@ class Limits:
     max_running: int
     max_waiting: int
     prefill_tokens: int  # In one step.
+    longest_stall: float  # Seconds that prefill may make a step last while others decode, or 0.
+    attention_span: float  # The position at which a token costs twice what the first does.
     drafting_batch: int  # The largest batch that gets drafts.
     share_prefixes: bool
 
@@ -34,13 +37,14 @@ class Scheduler:
         self.limits = limits
         self.pool = SlotPool(limits.kv_cache_tokens)
         self.drafter = Drafter(stop_tokens)
+        self.pace = Pace(limits.longest_stall, limits.attention_span)
         self.waiting: list[Sequence] = []
         self.running: list[Sequence] = []
 
     def schedule(self) -> list[Feed]:
         self._admit()
         feeds = [Feed(s, s.computed, s.tokens[-1:]) for s in self.running if s.decoding]
-        feeds += self._prefill([sequence for sequence in self.running if not sequence.decoding])
+        feeds += self._prefill([s for s in self.running if not s.decoding], feeds)
         if self._drafting:
             feeds = [self._with_draft(feed) for feed in feeds]
         # Neighbours of one shape share an attention call.
@@ -102,8 +106,12 @@ class Scheduler:
             )
         )
 
-    def _prefill(self, sequences: list[Sequence]) -> list[Feed]:
-        feeds, budget = [], self.limits.prefill_tokens
+    def _prefill(self, sequences: list[Sequence], decoding: list[Feed]) -> list[Feed]:
+        budget = self.limits.prefill_tokens
+        if decoding and sequences and self.limits.longest_stall:
+            furthest = max(sequence.computed for sequence in sequences)
+            budget = min(budget, self.pace.prefill_tokens(decoding, furthest))
+        feeds = []
         for sequence in sequences:
             count = len(sequence.tokens) - sequence.computed
             if count > self.limits.prefill_tokens and sequence is not sequences[-1]:

@@ -40,7 +40,8 @@ class SlotPool:
             return None
         for slot in prefix:
             self._hold(slot)
-        return prefix + [self._hold(self._vacate()) for _ in range(fresh)]
+        # In order, so that attention mostly reads memory front to back.
+        return prefix + sorted(self._hold(self._vacate()) for _ in range(fresh))
 
     def publish(self, parent: int, token: int, slot: int) -> int:
         """Offer a computed token for reuse. Returns the slot that the caller now holds for it."""

@@ -10,8 +10,10 @@ from app.engine.load_errors import LESS_MEMORY, explained
 from app.engine.local.devices import free_memory, torch_dtype
 from app.errors import UserError
 
+QUANTIZED_BYTES = {"int8": 33 / 32, "8bit": 1, "4bit": 0.5}  # Of a weight.
 
-def load_weights(checkpoint: Checkpoint) -> PreTrainedModel:
+
+def load_weights(checkpoint: Checkpoint, *, as_stored: bool = False) -> PreTrainedModel:
     settings = checkpoint.settings
     _require_memory(checkpoint)
     options = settings.source
@@ -28,7 +30,7 @@ def load_weights(checkpoint: Checkpoint) -> PreTrainedModel:
     with explained(settings):
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             settings.model,
-            dtype=torch_dtype(checkpoint),
+            dtype="auto" if as_stored else torch_dtype(checkpoint),
             device_map=settings.device_map or checkpoint.device,
             output_loading_info=True,
             **options,
@@ -42,7 +44,7 @@ def load_weights(checkpoint: Checkpoint) -> PreTrainedModel:
 
 def _require_memory(checkpoint: Checkpoint) -> None:
     settings = checkpoint.settings
-    width = {"4bit": 0.5, "8bit": 1, None: torch_dtype(checkpoint).itemsize}[settings.quantize]
+    width = QUANTIZED_BYTES.get(checkpoint.precision) or torch_dtype(checkpoint).itemsize
     if hasattr(checkpoint.config, "quantization_config"):
         width = 1  # Its files hold bytes, or words, of packed weights.
     needed, free = checkpoint.parameters * width, free_memory(torch.device(checkpoint.device))

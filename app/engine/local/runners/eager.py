@@ -24,13 +24,22 @@ class PassOutput:
 
     logits: torch.Tensor  # [predicting positions, vocabulary], float32
     activations: dict[str, torch.Tensor]  # tap -> [capturing positions, hidden]
+    summary: torch.Tensor | None = None  # `sampling.summarise` of the logits, if it came with them.
+
+
+class Cache(Protocol):
+    @property
+    def bytes_per_token(self) -> int: ...
+
+    def resize(self, slots: int) -> None:
+        """Discards the contents."""
 
 
 class Runner(Protocol):
     model: PreTrainedModel
 
     @property
-    def cache(self) -> KVCache | None:
+    def cache(self) -> Cache | None:
         """With one, a runner takes many feeds a pass, and so chunks, drafts and shared prefixes."""
 
     def run(self, feeds: list[Feed]) -> PassOutput: ...

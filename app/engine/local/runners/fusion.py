@@ -1,4 +1,4 @@
-"""Llama-family blocks with fewer, larger operations: one QKV product and one gate/up product.
+"""Llama-like blocks with fewer, larger operations: one QKV product and one gate/up product.
 
 Blocks are replaced in place and keep the paths `self_attn` and `mlp`, so the same taps fire.
 """
@@ -10,14 +10,9 @@ from torch import nn
 from torch.nn.functional import rms_norm, silu
 
 from app.engine.local.runners.attention import PackedStep
-
-FAMILY = frozenset({"llama", "mistral", "qwen2", "qwen3"})
+from app.engine.local.runners.family import anatomy
 
 Rotation = tuple[torch.Tensor, torch.Tensor]  # Cosines and signed sines, [tokens, 1, head size].
-
-
-def can_fuse(config: Any) -> bool:
-    return config.model_type in FAMILY and config.hidden_act == "silu"
 
 
 def fuse(model: Any) -> None:
@@ -40,31 +35,41 @@ class SignedRotation(nn.Module):
         return cos[0, :, None], torch.cat([-first, second], dim=-1)[0, :, None]
 
 
-class FusedAttention(nn.Module):
-    def __init__(self, stock: Any, layer: int) -> None:
+class FusedNorm(nn.Module):
+    """Normalises each stretch of the gains' width on its own."""
+
+    def __init__(self, stock: Any) -> None:
         super().__init__()
+        self._gains, self._epsilon = stock.weight.detach().clone(), stock.variance_epsilon
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        stretches = values.unflatten(-1, (-1, len(self._gains)))
+        return rms_norm(stretches, self._gains.shape, self._gains, self._epsilon).flatten(-2)
+
+
+class FusedAttention(nn.Module):
+    def __init__(self, block: Any, layer: int) -> None:
+        super().__init__()
+        stock, parts = block.self_attn, anatomy(block)
         self.qkv_proj: nn.Module = _stacked(stock.q_proj, stock.k_proj, stock.v_proj)
         self.o_proj = stock.o_proj
         self._layer, self._scale, self._size = layer, stock.scaling, stock.head_dim
-        self._heads = stock.q_proj.out_features // self._size
-        key_heads = stock.k_proj.out_features // self._size
-        self._rotated = self._heads + key_heads
-        self._head_norm = None
-        if hasattr(stock, "q_norm"):
-            gains = [stock.q_norm.weight] * self._heads + [stock.k_norm.weight] * key_heads
-            self._head_norm = (torch.stack(gains).detach(), stock.q_norm.variance_epsilon)
+        self._widths = [part.out_features for part in (stock.q_proj, stock.k_proj, stock.v_proj)]
+        self._heads, self._rotated = (sum(self._widths[:n]) // self._size for n in (1, 2))
+        self._norms = [FusedNorm(norm) for norm in (parts.query_norm, parts.key_norm) if norm]
+        self._rotates = parts.rotates
 
     def forward(self, hidden: torch.Tensor, rotation: Rotation, step: PackedStep) -> torch.Tensor:
         """hidden: [1, tokens, hidden] -> the same shape."""
         tokens = hidden.shape[1]
-        heads = self.qkv_proj(hidden).view(tokens, -1, self._size)
-        rotated = heads[:, : self._rotated]  # Queries and keys, changed in place.
-        if self._head_norm is not None:
-            gains, epsilon = self._head_norm
-            torch.mul(rms_norm(rotated, (self._size,), eps=epsilon), gains, out=rotated)
-        cos, sin = rotation
-        swapped = rotated.roll(self._size // 2, -1)
-        rotated.mul_(cos).addcmul_(swapped, sin)
+        projected = self.qkv_proj(hidden)  # Its queries and keys are changed in place.
+        for norm, part in zip(self._norms, projected.split(self._widths, -1), strict=False):
+            part.copy_(norm(part))
+        heads = projected.view(tokens, -1, self._size)
+        if self._rotates:
+            rotated, (cos, sin) = heads[:, : self._rotated], rotation
+            swapped = rotated.roll(self._size // 2, -1)
+            rotated.mul_(cos).addcmul_(swapped, sin)
         queries, keys_values = heads.tensor_split((self._heads,), dim=1)
         mixed = step.attend(self._layer, queries, keys_values, self._scale)
         output: torch.Tensor = self.o_proj(mixed.reshape(1, tokens, -1))
@@ -86,11 +91,18 @@ class FusedMLP(nn.Module):
 class FusedBlock(nn.Module):
     def __init__(self, stock: Any, layer: int) -> None:
         super().__init__()
-        self.self_attn = FusedAttention(stock.self_attn, layer)
+        parts = anatomy(stock)
+        self.self_attn = FusedAttention(stock, layer)
         self.mlp = FusedMLP(stock.mlp)
-        self._attention_gain = stock.input_layernorm.weight.detach().clone()
-        self._mlp_gain = stock.post_attention_layernorm.weight.detach().clone()
-        self._epsilon = stock.input_layernorm.variance_epsilon
+        self.before_attention, self.after_attention, self.before_mlp, self.after_mlp = (
+            FusedNorm(norm) if norm else nn.Identity()
+            for norm in (
+                parts.before_attention,
+                parts.after_attention,
+                parts.before_mlp,
+                parts.after_mlp,
+            )
+        )
 
     def forward(
         self,
@@ -100,11 +112,9 @@ class FusedBlock(nn.Module):
         packed_step: PackedStep,
         **_: Any,
     ) -> torch.Tensor:
-        shape = hidden.shape[-1:]
-        normed = rms_norm(hidden, shape, self._attention_gain, self._epsilon)
-        hidden = hidden + self.self_attn(normed, position_embeddings, packed_step)
-        output: torch.Tensor = self.mlp(rms_norm(hidden, shape, self._mlp_gain, self._epsilon))
-        return torch.add(hidden, output)
+        mixed = self.self_attn(self.before_attention(hidden), position_embeddings, packed_step)
+        hidden = hidden + self.after_attention(mixed)
+        return torch.add(hidden, self.after_mlp(self.mlp(self.before_mlp(hidden))))
 
 
 def _stacked(*linears: nn.Linear) -> nn.Linear:

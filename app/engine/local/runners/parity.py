@@ -37,25 +37,23 @@ class Reference:
     def __init__(self, checkpoint: Checkpoint, model: PreTrainedModel) -> None:
         self._texts = [tuple(checkpoint.tokenizer.encode(text * 2)[:_LENGTH]) for text in _TEXTS]
         taps = [path for kind in get_args(TapKind) for path in layer_paths(model, kind)]
-        rows, outputs = torch.arange(_LENGTH - 1, device=model.device), []
-        for text in self._texts:
-            with explained(checkpoint.settings), capture(model, taps, rows) as activations:
-                logits = model(input_ids=torch.tensor([text], device=model.device)).logits
-            outputs.append(PassOutput(logits[0, :-1].float(), activations))
-        self._expected = _joined(outputs)
+        ids = torch.tensor(self._texts, device=model.device)[:, :-1]
+        rows = torch.arange(ids.numel(), device=model.device)
+        with explained(checkpoint.settings), capture(model, taps, rows) as activations:
+            logits = model(input_ids=ids).logits
+        self._expected = _joined([PassOutput(logits.flatten(0, 1).float(), activations)])
 
     def compare(self, runner: Runner) -> Disagreement:
         """The worst of the logits, at their worst position, and the taps, each on average."""
         actual, expected = self._read_in_steps(runner), self._expected
+        # Not a text's first token: its outputs are what is left when massive activations cancel.
+        later = torch.arange(len(actual.logits), device=actual.logits.device) % (_LENGTH - 1) > 0
         # A shift of all a position's logits changes no probability.
-        errors = {
-            "the logits": (
-                (actual.logits - expected.logits).std(-1) / expected.logits.std(-1)
-            ).max()
-        }
+        spreads = (actual.logits - expected.logits).std(-1) / expected.logits.std(-1)
+        errors = {"the logits": spreads[later].max()}
         for tap, rows in expected.activations.items():
             distances = (actual.activations[tap] - rows).norm(dim=-1)
-            errors[tap] = (distances / rows.norm(dim=-1).clamp(min=1e-6)).mean()
+            errors[tap] = (distances / rows.norm(dim=-1).clamp(min=1e-6))[later].mean()
         return max(Disagreement(float(e.nan_to_num(torch.inf)), at) for at, e in errors.items())
 
     def _read_in_steps(self, runner: Runner) -> PassOutput:

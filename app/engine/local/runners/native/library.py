@@ -1,83 +1,59 @@
-"""Compiles blocks.c for this machine, and mirrors its structures. It takes about two seconds."""
+"""Compiles forward.c for this CPU, in a few seconds, and says which models it can run."""
 
 import ctypes
 import os
 import shutil
 import subprocess
 import tempfile
-from ctypes import POINTER, Structure, c_double, c_int64, c_void_p
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from app.engine.local.devices import cpu_has
-from app.engine.local.runners.fusion import can_fuse
+from app.engine.local.runners.family import in_family
 from app.engine.settings import EngineSettings
 
 WIDTH_UNIT = 32
 LARGEST_HEAD = 256
-_FLAGS = "-O3 -march=native -fopenmp -fno-math-errno -fno-trapping-math -shared -fPIC"
-VARIANTS = {  # What each needs of the CPU, and the flags that keep it from using more.
-    "avx512-bf16": ("avx512_bf16", ""),
-    "avx512": ("avx512_bw", "-mno-avx512bf16"),
-    "avx2": ("avx2", "-mno-avx512f"),
+SOURCE = Path(__file__).with_name("forward.c")
+FLAGS = "-O2 -mavx2 -mfma -mtune=native -fopenmp -fno-math-errno -fno-trapping-math -shared -fPIC"
+VARIANTS = {  # The fastest first, with what each needs of the CPU.
+    "avx512-vnni": ("avx512_bw", "avx512_vnni"),
+    "avx512": ("avx512_bw",),
+    "avx-vnni": ("avx_vnni",),
+    "avx2": ("avx2",),
 }
 
 
-class Weight(Structure):
-    _fields_ = (
-        *((name, c_void_p) for name in ("weight", "bias")),
-        *((name, c_int64) for name in ("inputs", "outputs")),
-        ("units", c_void_p),
-    )
+@dataclass(frozen=True)
+class Kernels:
+    library: ctypes.CDLL
 
+    def constant(self, name: str) -> int:
+        return ctypes.c_int64.in_dll(self.library, name).value
 
-class Norm(Structure):
-    _fields_ = (("gain", c_void_p), ("epsilon", c_double))
-
-
-class Attention(Structure):
-    _fields_ = (
-        *((name, Norm) for name in ("norm", "query_norm", "key_norm")),
-        *((name, Weight) for name in ("qkv", "output")),
-        *((name, c_int64) for name in ("heads", "key_heads", "head_size", "window")),
-        ("scale", c_double),
-    )
-
-
-class MLP(Structure):
-    _fields_ = (("norm", Norm), ("gate_up", Weight), ("down", Weight))
-
-
-class Block(Structure):
-    _fields_ = (("attention", Attention), ("mlp", MLP))
-
-
-class Work(Structure):
-    _fields_ = (("threads", c_int64), ("tokens", c_int64), ("rows", c_void_p), ("sums", c_void_p))
-
-
-class Step(Structure):
-    _fields_ = (
-        *((name, c_void_p) for name in ("positions", "tables", "slots", "cos", "sin")),
-        ("capacity", c_int64),
-        ("kept", c_int64),
-    )
+    def address(self, name: str) -> int:
+        return ctypes.addressof(ctypes.c_char.in_dll(self.library, name))
 
 
 def variants() -> list[str]:
-    """Those that this CPU can run, the fastest first."""
-    return [name for name, (needs, _) in VARIANTS.items() if cpu_has(needs)]
+    """Those that this CPU can run."""
+    return [name for name, needs in VARIANTS.items() if all(map(cpu_has, needs))]
 
 
 def suits(settings: EngineSettings, config: Any) -> bool:
     """Whether the kernels would be the fastest way to run this model as asked, on a CPU.
 
-    Where there is AMX, oneDNN's products use it and ours do not, so ours stand aside.
+    Where there is AMX, oneDNN's bfloat16 products use it and ours do not, so ours stand aside.
     """
-    altered = settings.quantize or settings.device_map or hasattr(config, "quantization_config")
-    asked = settings.runner in (None, "native") and settings.dtype in ("auto", "bfloat16")
-    return asked and not altered and can_fuse(config) and not cpu_has("amx_bf16")
+    if settings.device_map or hasattr(config, "quantization_config") or not in_family(config):
+        return False
+    if settings.runner not in (None, "native") or settings.dtype not in ("auto", "bfloat16"):
+        return False
+    if settings.quantize:
+        return settings.quantize == "int8"
+    return settings.runner == "native" or not cpu_has("amx_bf16")
 
 
 def obstacle(config: Any) -> str | None:
@@ -88,30 +64,29 @@ def obstacle(config: Any) -> str | None:
         return f"needs widths that are multiples of {WIDTH_UNIT}, and heads up to {LARGEST_HEAD}"
     if not variants():
         return "needs an x86 CPU with AVX2"
-    if not shutil.which(_compiler()):
-        return f"needs {_compiler()}, which is not installed"
+    if not shutil.which(compiler()):
+        return f"needs {compiler()}, which is not installed"
     try:
         load(variants()[0])
     except subprocess.CalledProcessError as error:
-        return f"did not compile ({error.stderr.strip().splitlines()[:1]})"
+        return f"did not compile: {error.stderr.strip().partition(chr(10))[0]}"
     except OSError as error:
-        return f"did not load ({error})"
+        return f"did not load: {error}"
     return None
 
 
 @cache
-def load(variant: str) -> ctypes.CDLL:
+def load(variant: str) -> Kernels:
+    flags = [f"-m{needed.replace('_', '')}" for needed in VARIANTS[variant]]
     with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_name("blocks.c"), f"{folder}/blocks.so"
-        flags = f"{_FLAGS} {VARIANTS[variant][1]}".split()
-        command = [_compiler(), *flags, str(source), "-o", built, "-lm"]
+        built = f"{folder}/kernels.so"
+        command = [compiler(), *FLAGS.split(), *flags, str(SOURCE), "-o", built, "-lm"]
         subprocess.run(command, check=True, capture_output=True, text=True)
         library = ctypes.CDLL(built)
-    work = POINTER(Work)
-    library.forward.argtypes = [POINTER(Block), c_void_p, c_int64, work, POINTER(Step), c_void_p]
-    library.head.argtypes = [POINTER(Norm), POINTER(Weight), work, c_void_p, c_void_p]
-    return library
+    library.weight_bytes.restype = ctypes.c_int64
+    library.write_outputs.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 2, ctypes.c_void_p]
+    return Kernels(library)
 
 
-def _compiler() -> str:
+def compiler() -> str:
     return os.environ.get("CC", "gcc")

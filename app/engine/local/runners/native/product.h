@@ -1,32 +1,93 @@
-// Products of rows with a packed 16-bit weight, accumulated in 32 bits.
-//
-// A weight is stored in panels, [outputs / PANEL][inputs / 2][PANEL][2], so it is read
-// once, front to back. Each output sums its inputs in that order whatever else is in the batch.
+// Products of a step's tokens with a weight, which is read from memory once, front to back.
+#pragma once
+#include "formats.h"
+#include "team.h"
 
-const int64_t panel = PANEL, row_length = ROW_LENGTH;  // For the caller, who packs the weights.
+enum { LEAD = 1024 };  // Bytes by which fetching runs ahead of a tile that has a panel to itself.
 
-// in: [tokens][PADDED(inputs)] -> out: [tokens][outputs]. Every thread of a team must call it.
-static void product(const Weight *linear, int64_t tokens, operand *in, float *out) {
-    prepare_rows(in, tokens, linear->inputs);
-    const int64_t tiles = (tokens + TILE_ROWS - 1) / TILE_ROWS;
-    const int64_t panel_bytes = PANEL * linear->inputs * sizeof(bf16);
-    const int64_t lead = tiles == 1 ? 4096 : panel_bytes;
-#pragma omp for schedule(static)
-    for (int64_t column = 0; column < linear->outputs; column += PANEL) {
-        const char *next = (const char *)(linear->weight + column * linear->inputs) + lead;
-        for (int64_t index = 0; index < tiles; index++) {
-            const int64_t row = tokens * index / tiles, end = tokens * (index + 1) / tiles;
-            switch (end - row) {
-#define CASE(rows)                                                                                \
-    case rows:                                                                                    \
-        tile(rows, linear, column, in + row * PADDED(linear->inputs),                             \
-             out + row * linear->outputs, next + panel_bytes * index / tiles, 4 * PANEL / tiles); \
-        break;
-                CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6)
-#ifdef __AVX512BW__
-                CASE(7) CASE(8) CASE(9) CASE(10) CASE(11) CASE(12)
-#endif
-            }
-        }
+typedef struct {
+    const Format *format;
+    char *panels;         // [PARTS][panels][blocks] of parts, then [panels][blocks] of multipliers.
+    float *units, *bias;  // [outputs]
+    int64_t inputs, outputs;
+} Weight;
+
+// A product's input, in fixed point.
+typedef struct {
+    int16_t *values;  // [tokens][stride]
+    float *units;     // [tokens]
+    int64_t stride;
+} Rows;
+
+static void set_row(const Rows *rows, int64_t token, const float *row, int64_t width) {
+    rows->units[token] = to_fixed_point(row, width, rows->values + token * rows->stride);
+}
+
+static int64_t blocks_before(const Weight *weight, int64_t output) {
+    return output / PANEL * (weight->inputs / BLOCK);
+}
+
+static Panel panel_of(const Weight *weight, int64_t output) {
+    const int64_t step = weight->format->part_bytes, before = blocks_before(weight, output);
+    const int64_t gap = blocks_before(weight, weight->outputs) * step;
+    char *multipliers = weight->panels + PARTS * gap + before * weight->format->multiplier_bytes;
+    return (Panel){weight->panels + before * step, gap, step, (void *)multipliers};
+}
+
+// For the caller, who allocates `panels` and then fills them.
+int64_t weight_bytes(const Weight *weight) {
+    const int64_t of_block = PARTS * weight->format->part_bytes + weight->format->multiplier_bytes;
+    return blocks_before(weight, weight->outputs) * of_block;
+}
+
+// rows: [count][inputs], for the outputs from `first` on.
+void write_outputs(const Weight *weight, int64_t first, int64_t count, const float *rows) {
+#pragma omp parallel for schedule(static, PANEL)
+    for (int64_t output = first; output < first + count; output++) {
+        const Panel panel = panel_of(weight, output);
+        const float *row = rows + (output - first) * weight->inputs;
+        weight->units[output] = weight->format->write(&panel, output % PANEL, row, weight->inputs);
     }
+}
+
+// One output's weights: of an embedding table, one token's.
+static void read_output(const Weight *weight, int64_t output, float *row) {
+    const Panel panel = panel_of(weight, output);
+    for (int64_t i = 0; i < weight->inputs; i++)
+        row[i] = weight->format->read(&panel, output % PANEL, i) * weight->units[output];
+}
+
+// Between them, a panel's tiles fetch the next one, so that memory and arithmetic overlap.
+static void multiply_panel(const Weight *weight, int64_t output, const Rows *rows, int64_t tokens,
+                           int16_t *room, float *out) {
+    const int64_t tiles = 1 + (tokens - weight->format->first_rows + TILE_ROWS - 1) / TILE_ROWS;
+    const int64_t blocks = weight->inputs / BLOCK;
+    Panel panel = panel_of(weight, output);
+    char *ahead = panel.start + (tiles == 1 ? LEAD : blocks * panel.step);
+    _Alignas(CACHE_LINE) int32_t sums[TILE_ROWS][PANEL];
+    Tile tile = {.stride = rows->stride, .inputs = weight->inputs, .sums = *sums,
+                 .sums_stride = PANEL, .ahead = {ahead, panel.gap, (panel.step + tiles - 1) / tiles}};
+
+    for (int64_t done = 0, token = 0; done < tiles; done++) {
+        tile.rows = rows->values + token * rows->stride;
+        tile.count = (tokens - token) / (tiles - done);
+        if (done == 0)
+            panel = weight->format->multiply_first(&tile, panel, tiles > 1 ? room : NULL);
+        else
+            multiply(&tile, panel);
+        tile.ahead.start += blocks * tile.ahead.step;
+        for (int64_t row = 0; row < tile.count; row++, token++)
+            for (int64_t i = 0, at = output; i < PANEL; i += LANES, at += LANES) {
+                const floats units = FLOATS(weight->units + at) * rows->units[token];
+                FLOATS(out + token * weight->outputs + at) =
+                    as_floats(INTS(sums[row] + i)) * units + FLOATS(weight->bias + at);
+            }
+    }
+}
+
+// out: [tokens][outputs]. room: for one panel of int16, this thread's own.
+static void product(Member *member, const Weight *weight, const Rows *rows, int64_t tokens,
+                    int16_t *room, float *out) {
+    SHARED(member, index, tokens ? weight->outputs / PANEL : 0)
+        multiply_panel(weight, index * PANEL, rows, tokens, room, out);
 }
