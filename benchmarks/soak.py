@@ -40,7 +40,7 @@ MALFORMED = [
     b"[" * 5000,
     b'{"messages": "x"}',
     b'{"messages": [{"role": "user", "content": "x"}], "model": "other"}',
-    b'{"messages": [{"role": "user", "content": "x"}], "max_tokens": 10000000}',
+    b'{"messages": [{"role": "user", "content": "x"}], "max_tokens": -2}',
     b'{"messages": [{"role": "user", "content": "x"}], "correctness": {"x": 1}}',
     b'{"messages": [{"role": "user", "content": "%s"}]}' % (b"word " * 40_000),
     b" " * (3 << 20),

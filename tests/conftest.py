@@ -12,7 +12,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Workers' OpenMP teams would spin agai
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Each takes seconds to build or import. Other tests are grouped by their folder.
-COSTLY = {"atlas_model": "atlas", "litellm": "clients", "port": "readme"}
+COSTLY = {"atlas_model": "atlas", "litellm": "clients", "frameworks": "clients", "port": "readme"}
 
 
 def pytest_configure():
@@ -111,3 +111,12 @@ def litellm(monkeypatch):
     import litellm
 
     return litellm
+
+
+@pytest.fixture
+def frameworks(monkeypatch):
+    """For pydantic-ai and the Agents SDK, which would otherwise call their makers."""
+    for name in ("PYDANTIC_AI_NO_BANNER", "PYDANTIC_AI_NO_VERSION_CHECK"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -14,10 +14,13 @@ from app.answering.job import Job
 from app.api import openapi, streaming
 from app.api.formats.chat import ChatCompletion, ChatFormat, ChatRequest
 from app.api.formats.completions import Completion, CompletionFormat, CompletionRequest
+from app.api.formats.responses.format import ModelResponse, ResponsesFormat
+from app.api.formats.responses.request import ResponsesRequest
 from app.api.formats.score import Score, ScoreRequest, plan_score
 from app.api.formats.wire import Stamp, WireFormat, warnings
 from app.api.gate import Visit
 from app.api.service import Service
+from app.api.store import shelf_of
 
 LARGE_BODY = 8192  # Bytes. Tokenising more would hold up the event loop.
 
@@ -37,6 +40,15 @@ async def chat(body: ChatRequest, request: Request) -> Response:
 async def completion(body: CompletionRequest, request: Request) -> Response:
     """The continuation of a raw prompt, scored like a chat reply."""
     return await _respond(request, CompletionFormat(body, _answerer(request, body.model)))
+
+
+@router.post("/responses", response_model=ModelResponse, responses=openapi.RESPONSE)
+async def response(body: ResponsesRequest, request: Request) -> Response:
+    """The next turn as items, with the verdict that a chat completion would have."""
+    answerer, shelf = _answerer(request, body.model), shelf_of(request)
+    room = request.app.state.service.settings.max_body_bytes
+    wire = await _aside(request, lambda: ResponsesFormat(body, answerer, shelf, room), body.recalls)
+    return await _respond(request, wire, slow=body.recalls)
 
 
 @router.post("/score", response_model=Score, responses=openapi.SCORE)
@@ -61,16 +73,18 @@ async def _planned(request: Request, plan: Callable[[], Job], *, slow: bool) -> 
     return visit.job
 
 
-async def _aside(request: Request, work: Callable[[], T], *, slow: bool = False) -> T:
+async def _aside(request: Request, work: Callable[[], T], slow: bool = False) -> T:
     slow = slow or request.state.visit.body_bytes > LARGE_BODY
     return await asyncio.to_thread(work) if slow else work()
 
 
-async def _respond(request: Request, wire: WireFormat) -> Response:
+async def _respond(request: Request, wire: WireFormat, *, slow: bool = False) -> Response:
     service: Service = request.app.state.service
-    slow = bool(wire.conversation and wire.conversation.may_constrain)
+    visit: Visit = request.state.visit
+    slow = slow or bool(wire.conversation and wire.conversation.may_constrain)
     job = await _planned(request, wire.plan, slow=slow)
-    stamp = Stamp(f"{wire.id_prefix}-{request.state.visit.id}", int(time.time()), service.names[0])
+    stamp = Stamp(wire.id_prefix + visit.id, int(time.time()), service.names[0])
+    visit.wire, visit.stamp = wire, stamp
 
     async def events() -> AsyncGenerator[bytes, None]:
         async with aclosing(job.parts()) as parts:
@@ -78,8 +92,7 @@ async def _respond(request: Request, wire: WireFormat) -> Response:
                 if part.correctness:
                     service.history.add(stamp, job.choices[part.index], wire.conversation)
                 yield wire.events(stamp, job, part)
-        if closing := wire.closing(stamp, job):
-            yield closing
+        yield wire.closing(stamp, job)
 
     if wire.streams:
         return streaming.EventStream(events())

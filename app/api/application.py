@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from app.api import answers, routes
 from app.api.gate import Gate
 from app.api.service import Service
+from app.api.tracing import open_tracing
 
 PLAYGROUND = Path(__file__).parents[1] / "playground"
 
@@ -34,15 +35,16 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _to_gate, RequestValidationError: _to_gate},
     )
     app.state.service = service
+    app.state.tracing = tracing = open_tracing(service.names[0])
     app.include_router(answers.router)
     app.include_router(routes.router)
     _add_playground(app)
-    app.add_middleware(Gate, settings=settings, metrics=service.metrics)
+    app.add_middleware(Gate, settings=settings, metrics=service.metrics, trace=tracing)
     if settings.cors_origin:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origin,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-Id"],
         )
@@ -55,6 +57,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
     finally:
         await asyncio.to_thread(app.state.service.close)
+        if app.state.tracing:
+            await asyncio.to_thread(app.state.tracing.close)
 
 
 async def _to_gate(_: Request, error: Exception) -> Response:

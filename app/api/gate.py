@@ -10,6 +10,7 @@ import json
 import logging
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -21,7 +22,7 @@ from app.answering.job import Job
 from app.api import streaming
 from app.api.bodies import Turns, plain_json, read_body
 from app.api.errors import ApiError, as_api_error
-from app.api.formats.wire import usage
+from app.api.formats.wire import Stamp, WireFormat, usage
 from app.api.metrics import Metrics
 from app.api.settings import ServerSettings
 
@@ -40,6 +41,8 @@ class Visit:
         self.arrived = time.monotonic()
         self.body_bytes = 0
         self.job: Job | None = None
+        self.wire: WireFormat | None = None
+        self.stamp: Stamp | None = None
         self.status: int | None = None
         self.answered = False
         self.streams = False
@@ -57,8 +60,14 @@ class Visit:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: ServerSettings, metrics: Metrics) -> None:
-        self._app, self._settings, self._metrics = app, settings, metrics
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: ServerSettings,
+        metrics: Metrics,
+        trace: Callable[[Scope, Visit, str | None], None] | None = None,
+    ) -> None:
+        self._app, self._settings, self._metrics, self._trace = app, settings, metrics, trace
         self._turns = Turns()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,6 +93,8 @@ class Gate:
         finally:
             self._metrics.observe(visit.job, visit.arrived, cause)
             _log(scope, visit, cause)
+            if self._trace:
+                self._trace(scope, visit, cause)
 
     def _authorise(self, scope: Scope) -> None:
         key = self._settings.api_key
@@ -147,8 +158,8 @@ async def _report(failure: ApiError, scope: Scope, receive: Receive, visit: Visi
         async with asyncio.timeout(1):  # The client may have stopped reading.
             if visit.status is None:
                 await failure.response()(scope, receive, visit.send)
-            elif visit.streams:
-                await visit.send(streaming.last_message(streaming.event(failure.body)))
+            elif visit.streams and visit.wire:
+                await visit.send(streaming.last_message(visit.wire.failure(failure.body["error"])))
     visit.status = failure.status
 
 

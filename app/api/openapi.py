@@ -22,6 +22,7 @@ _MEANINGS = {
     503: "The engine has stopped, or memory ran out.",
     504: "The request timed out.",
 }
+_CHUNKS = "of that shape, and then `[DONE]`"
 _TEXT = "The capital of Australia is Canberra."
 _CORRECTNESS = {
     "status": "scored",
@@ -53,10 +54,10 @@ def errors(*statuses: int) -> Responses:
     return {key: {"model": ErrorBody, "description": text} for key, text in described.items()}
 
 
-def _of_the_model(description: str, example: dict[str, Any], *, streams: bool) -> Responses:
+def _of_the_model(description: str, example: dict[str, Any], stream: str = "") -> Responses:
     content: dict[str, Any] = {"application/json": {"example": example}}
-    if streams:
-        description += " With `stream`, server-sent events of that shape, and then `[DONE]`."
+    if stream:
+        description += f" With `stream`, server-sent events {stream}."
         content[streaming.MEDIA_TYPE] = {}
     success: Responses = {200: {"description": description, "content": content}}
     return success | errors(*_MEANINGS)
@@ -70,7 +71,7 @@ CHAT = _of_the_model(
         **_ENVELOPE,
         "choices": [{**_CHOICE, "message": {"role": "assistant", "content": _TEXT}}],
     },
-    streams=True,
+    _CHUNKS,
 )
 COMPLETION = _of_the_model(
     "The continuation.",
@@ -80,6 +81,45 @@ COMPLETION = _of_the_model(
         **_ENVELOPE,
         "choices": [{**_CHOICE, "text": _TEXT}],
     },
-    streams=True,
+    _CHUNKS,
 )
-SCORE = _of_the_model("The verdict.", {"correctness": _CORRECTNESS}, streams=False)
+RESPONSE = _of_the_model(
+    "The reply.",
+    {
+        "id": "resp_5f0c6d8e2b7a4f1c9d3e8a6b",
+        "object": "response",
+        "created_at": _ENVELOPE["created"],
+        "model": _ENVELOPE["model"],
+        "status": "completed",
+        "max_output_tokens": 32,
+        "temperature": 0.0,
+        "top_p": 1.0,
+        "text": {"format": {"type": "text"}},
+        "tools": [],
+        "tool_choice": "auto",
+        "parallel_tool_calls": True,
+        "store": True,
+        "output": [
+            {
+                "id": "msg_5f0c6d8e2b7a4f1c9d3e8a6b_0",
+                "type": "message",
+                "role": "assistant",
+                "status": "completed",
+                "content": [
+                    {"type": "output_text", "text": _TEXT, "annotations": [], "logprobs": []}
+                ],
+                "provider_data": {"correctness": _CORRECTNESS},
+            }
+        ],
+        "usage": {
+            "input_tokens": 37,
+            "output_tokens": 7,
+            "total_tokens": 44,
+            "input_tokens_details": {"cached_tokens": 24, "cache_write_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        },
+        "correctness": _CORRECTNESS,
+    },
+    "of OpenAI's types, of which the last holds the whole response",
+)
+SCORE = _of_the_model("The verdict.", {"correctness": _CORRECTNESS})

@@ -1,4 +1,4 @@
-"""The routes that do not run the model: models, feedback, health and metrics."""
+"""The routes that do not run the model: models, stored responses, feedback, health, metrics."""
 
 from typing import Literal
 
@@ -11,13 +11,17 @@ from typing_extensions import TypedDict
 from app.answering.policy import certified_rates
 from app.api.errors import ApiError
 from app.api.formats.requests import MAX_CHOICES, example
+from app.api.formats.responses.format import ModelResponse
 from app.api.openapi import KEY, errors
 from app.api.service import Service
+from app.api.store import shelf_of
 from app.engine.interface import EngineStoppedError
 from app.scoring.detector import Detector
 from probes.card import CORRECTNESS, Basis
 
 router = APIRouter()
+
+_STORED = "/v1/responses/{response_id}"
 
 
 class FeedbackRequest(BaseModel):
@@ -73,6 +77,12 @@ class ModelList(TypedDict):
     data: list[ModelDescription]
 
 
+class Deletion(TypedDict):
+    id: str
+    object: Literal["response"]
+    deleted: Literal[True]
+
+
 class Health(TypedDict):
     status: Literal["ok"]
 
@@ -100,10 +110,31 @@ async def feedback(body: FeedbackRequest, request: Request) -> Feedback:
     return Feedback(id=body.id, correct=body.correct, recorded=recorded)
 
 
-@router.post("/v1/responses", include_in_schema=False)
-async def responses() -> None:
-    message = "The Responses API is not supported. Use chat completions: POST /v1/chat/completions."
-    raise ApiError(404, "not_found", message)
+@router.get(
+    _STORED, response_model=ModelResponse, dependencies=[KEY], responses=errors(400, 401, 404)
+)
+async def stored_response(response_id: str, request: Request, stream: bool = False) -> Response:
+    """A response that was stored under the same API key."""
+    if stream:
+        message = "A stored response cannot be streamed again."
+        raise ApiError(400, "unsupported_parameter", message, "stream")
+    stored = shelf_of(request).get(response_id, "response_id")
+    return Response(stored.response, media_type="application/json")
+
+
+@router.delete(_STORED, dependencies=[KEY], responses=errors(401, 404))
+async def delete_response(response_id: str, request: Request) -> Deletion:
+    """Forget a stored response. Those that continued it keep their own copy of its turns."""
+    shelf_of(request).delete(response_id)
+    return Deletion(id=response_id, object="response", deleted=True)
+
+
+@router.post("/v1/responses/{action}", include_in_schema=False)
+@router.api_route(_STORED + "/{action}", methods=["GET", "POST"], include_in_schema=False)
+async def other_action(action: str) -> None:
+    """Such as compact, input_tokens, cancel and input_items."""
+    message = f"{action!r} is not supported. A response can be created, got and deleted."
+    raise ApiError(400, "unsupported_parameter", message)
 
 
 @router.head("/health", include_in_schema=False)

@@ -14,6 +14,7 @@ from app.api.history import History
 from app.api.metrics import Metrics
 from app.api.record import Recorder
 from app.api.settings import ServerSettings
+from app.api.store import Store
 from app.engine.interface import Checkpoint, Engine
 from app.engine.settings import EngineSettings
 from app.errors import UserError
@@ -55,6 +56,8 @@ class Service:
         self.names = settings.served_model_name or [checkpoint.settings.model]
         self.metrics = Metrics(engine)
         self.history = History(record, self.metrics, settings.feedback_window)
+        # A request could not count on reaching the replica that had stored a response.
+        self.store = Store(0 if settings.replicas else settings.store_bytes, settings.store_seconds)
         self.known_as = {*self.names, *([] if settings.served_model_name else [checkpoint.name])}
         self._reloading = asyncio.Lock()
         if detector:

@@ -34,3 +34,5 @@ class ServerSettings:
 
     record: Path | None = None
     feedback_window: int = 100_000  # Recent responses that can take feedback.
+    store_bytes: int = 64 << 20  # For the Responses API. 0: nothing is stored.
+    store_seconds: float = 3600.0

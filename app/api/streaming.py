@@ -1,4 +1,4 @@
-"""Server-sent events, as OpenAI's clients read them: unnamed, and ending in `[DONE]`."""
+"""Server-sent events, as OpenAI's clients read them."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -11,13 +11,14 @@ MEDIA_TYPE = "text/event-stream"
 DONE = b"data: [DONE]\n\n"
 
 
-def event(payload: object) -> bytes:
+def event(payload: object, name: str = "") -> bytes:
     """ASCII only: clients that split lines as Unicode does would cut an event at U+2028."""
-    return b"data: %s\n\n" % json.dumps(payload, separators=(",", ":")).encode()
+    data = f"data: {json.dumps(payload, separators=(',', ':'))}\n\n"
+    return (f"event: {name}\n{data}" if name else data).encode()
 
 
 def last_message(body: bytes = b"") -> Message:
-    return {"type": "http.response.body", "body": body + DONE, "more_body": False}
+    return {"type": "http.response.body", "body": body, "more_body": False}
 
 
 class EventStream(Response):

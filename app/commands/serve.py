@@ -30,6 +30,8 @@ _FLAGS = {
     "note_text": Flag("That note. {probability} becomes a percentage."),
     "record": Flag("Append each exchange, and feedback on it, to this file.", metavar="FILE"),
     "feedback_window": Flag("How many recent responses can take feedback.", min=1),
+    "store_bytes": Flag("Memory for the Responses API's conversations. 0: keep none.", min=0),
+    "store_seconds": Flag("How long each of those is kept.", min=1),
 }
 
 

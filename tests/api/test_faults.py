@@ -49,7 +49,8 @@ def test_more_choices_than_the_queue_could_ever_hold_is_a_400(narrow):
 
 
 def test_max_model_len_is_the_context(narrow):
-    assert "length is 1000 tokens" in narrow.chat(max_tokens=990).json()["error"]["message"]
+    long = [{"role": "user", "content": "z" * 1000}]
+    assert "length is 1000 tokens" in narrow.chat(messages=long).json()["error"]["message"]
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -6,6 +6,7 @@ from serving import QUESTION
 
 from app.api.formats.chat import ChatRequest
 from app.api.formats.completions import CompletionRequest
+from app.api.formats.responses.request import ResponsesRequest
 from app.api.formats.score import ScoreRequest
 
 WRONG, LONG = [1] * 100, "x" * 100_000
@@ -18,6 +19,7 @@ WRONG, LONG = [1] * 100, "x" * 100_000
         (ChatRequest, {"messages": [{"role": "assistant", "tool_calls": WRONG}] * 80}),
         (ChatRequest, {"messages": WRONG, "tools": WRONG, "stop": WRONG[:16]}),
         (CompletionRequest, {"prompt": [[None] * 100] * 32}),
+        (ResponsesRequest, {"input": [{"role": "user", "content": WRONG}] * 80, "tools": WRONG}),
         (ScoreRequest, {"messages": WRONG, "sources": WRONG, "response": ""}),
     ],
 )

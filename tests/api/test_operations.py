@@ -38,8 +38,8 @@ def stranger(guarded):
 def test_everything_under_v1_needs_the_key(guarded, stranger, header):
     headers = {"Authorization": header} if header else {}
     paths = [path for path in guarded.app.openapi()["paths"] if path.startswith("/v1")]
-    assert len(paths) == 6
-    for path in [*paths, "/v1/responses", "/%761/models"]:
+    assert len(paths) == 8
+    for path in [*paths, "/v1/responses/compact", "/%761/models"]:
         for method in ("GET", "POST"):
             response = stranger.request(method, path, headers=headers)
             assert (response.status_code, response.json()["error"]["code"]) == (

@@ -256,11 +256,6 @@ def test_tools_are_left_out_where_the_template_has_none_and_that_is_said(server,
     assert "warnings" not in server.chat(tools=tools, tool_choice="none").json()
 
 
-def test_the_responses_api_points_to_chat_completions(server):
-    error = refusal(server.http.post("/v1/responses", json={"input": "x"}), 404)
-    assert "/v1/chat/completions" in error["message"]
-
-
 def test_unknown_routes_and_methods_fail_in_the_same_shape(server):
     refusal(server.http.get("/docs"), 404)
     refusal(server.http.get("/v1/chat/completions"), 405)

@@ -17,7 +17,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-MODEL_ROUTES = ["/v1/chat/completions", "/v1/completions", "/v1/score"]
+MODEL_ROUTES = ["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/score"]
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,8 @@ def schema(small):
 
 def test_every_operation_is_described_with_its_responses(small):
     paths = small.http.get("/openapi.json").json()["paths"]
-    assert len(paths) == 8
-    for path, (operation,) in ((path, item.values()) for path, item in paths.items()):
+    assert len(paths) == 10
+    for path, operation in ((path, each) for path, item in paths.items() for each in item.values()):
         assert operation["description"]
         assert all(r["content"] for r in operation["responses"].values())
         assert "422" not in operation["responses"]
@@ -47,9 +47,11 @@ def test_an_example_request_gets_a_response_shaped_like_the_example(small, schem
     operation = schema.raw_schema["paths"][path]["post"]
     name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
     (example,) = schema.raw_schema["components"]["schemas"][name]["examples"]
+    small.script(*["Canberra."] * (path != "/v1/score"))
     response = schema[path]["POST"].Case(body=example).call_and_validate(checks=CHECKS)
     shown = operation["responses"]["200"]["content"]["application/json"]["example"]
-    assert (response.status_code, response.json().keys()) == (200, shown.keys())
+    given = {key for key, value in response.json().items() if value is not None}
+    assert (response.status_code, given) == (200, shown.keys())
 
 
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode), ids=lambda mode: mode.value)

@@ -1,6 +1,5 @@
 """Chat completions: the request, the response and the stream."""
 
-import secrets
 from collections.abc import Iterator
 from typing import ClassVar, Literal, NotRequired
 
@@ -19,12 +18,13 @@ from app.api.formats.requests import (
 )
 from app.api.formats.score import Score
 from app.api.formats.wire import (
-    IMPOSSIBLE,
     ChoicesFormat,
     Envelope,
+    TokenLogprob,
     Usage,
-    as_text,
+    new_call_id,
     text_then_verdict,
+    token_logprobs,
 )
 from app.errors import RequestError
 
@@ -41,19 +41,6 @@ class ChatRequest(GenerationRequest, ConversationRequest):
         if self.top_logprobs and not self.logprobs:
             raise RequestError("top_logprobs needs logprobs to be true.", "top_logprobs")
         return (self.top_logprobs or 0) if self.logprobs else None
-
-
-class Alternative(TypedDict):
-    token: str
-    bytes: list[int]
-    logprob: float
-
-
-class TokenLogprob(Alternative):
-    """`answer_probability` is how likely the token is to be part of the answer span."""
-
-    top_logprobs: list[Alternative]
-    answer_probability: float | None
 
 
 class ChatLogprobs(TypedDict):
@@ -101,7 +88,7 @@ class ChatCompletion(Envelope):
 
 
 class ChatFormat(ChoicesFormat):
-    id_prefix: ClassVar[str] = "chatcmpl"
+    id_prefix: ClassVar[str] = "chatcmpl-"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
@@ -137,14 +124,7 @@ class ChatFormat(ChoicesFormat):
             yield choice
 
     def _choice(self, part: Part) -> ChatChoice:
-        tokens = [
-            TokenLogprob(
-                **self._alternative(token.id, token.logprob),
-                top_logprobs=[self._alternative(*other) for other in token.top],
-                answer_probability=token.answer_probability,
-            )
-            for token in part.tokens
-        ]
+        tokens = token_logprobs(self._answerer.prompts.tokenizer, part.tokens)
         logprobs = ChatLogprobs(content=tokens or None)
         choice = ChatChoice(
             index=part.index,
@@ -154,12 +134,6 @@ class ChatFormat(ChoicesFormat):
         if part.correctness:
             choice["correctness"] = logprobs["correctness"] = part.correctness
         return choice
-
-    def _alternative(self, token: int, logprob: float) -> Alternative:
-        spelt = self._spelt(token)
-        return Alternative(
-            token=as_text(spelt), bytes=list(spelt), logprob=max(logprob, IMPOSSIBLE)
-        )
 
 
 def _message(part: Part) -> AssistantMessage:
@@ -173,7 +147,7 @@ def _message(part: Part) -> AssistantMessage:
     if part.calls:
         message["tool_calls"] = [
             MessageToolCall(
-                id=f"call_{secrets.token_hex(12)}",
+                id=new_call_id(),
                 type="function",
                 function={"name": call.name, "arguments": call.arguments},
             )

@@ -12,14 +12,7 @@ from app.answering.correctness import Correctness, ScoredClaim, describe_claim
 from app.answering.job import Job, Part
 from app.api.formats.messages import at_most
 from app.api.formats.requests import MAX_CHOICES, GenerationRequest, TopCount, example
-from app.api.formats.wire import (
-    IMPOSSIBLE,
-    ChoicesFormat,
-    Envelope,
-    Usage,
-    as_text,
-    text_then_verdict,
-)
+from app.api.formats.wire import ChoicesFormat, Envelope, Usage, text_then_verdict, token_logprobs
 from app.errors import RequestError
 
 TokenIds = Annotated[list[StrictInt], Field(fail_fast=True)]
@@ -64,7 +57,7 @@ class Completion(Envelope):
 
 
 class CompletionFormat(ChoicesFormat):
-    id_prefix: ClassVar[str] = "cmpl"
+    id_prefix: ClassVar[str] = "cmpl-"
     whole_object = chunk_object = "text_completion"
     conversation = None
 
@@ -82,16 +75,16 @@ class CompletionFormat(ChoicesFormat):
 
     def choice(self, part: Part) -> CompletionChoice:
         logprobs = CompletionLogprobs()
-        if tokens := part.tokens:
+        if tokens := token_logprobs(self._answerer.prompts.tokenizer, part.tokens):
             logprobs = CompletionLogprobs(
-                tokens=[as_text(self._spelt(token.id)) for token in tokens],
-                token_logprobs=[max(token.logprob, IMPOSSIBLE) for token in tokens],
+                tokens=[token["token"] for token in tokens],
+                token_logprobs=[token["logprob"] for token in tokens],
                 top_logprobs=[
-                    {as_text(self._spelt(other)): max(p, IMPOSSIBLE) for other, p in token.top}
+                    {other["token"]: other["logprob"] for other in token["top_logprobs"]}
                     for token in tokens
                 ],
-                text_offset=[token.start for token in tokens],
-                answer_probabilities=[token.answer_probability for token in tokens],
+                text_offset=[token.start for token in part.tokens],
+                answer_probabilities=[token["answer_probability"] for token in tokens],
             )
         choice = CompletionChoice(
             index=part.index,

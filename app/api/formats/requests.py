@@ -1,8 +1,9 @@
 """What a client may send. Null means the default, and an unknown field is ignored."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from functools import reduce
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -140,10 +141,35 @@ class ConversationRequest(ModelRequest):
         raise RequestError(message, "reasoning_effort", "unsupported_parameter")
 
 
-class GenerationRequest(ModelRequest):
-    max_tokens: Length | None = Field(None, description="By default 512. -1: all the context.")
-    max_completion_tokens: Length | None = Field(None, description="The same as max_tokens.")
-    n: Count | None = None
+Harmless = Mapping[str, tuple[Any, ...]]  # Beside null, a field's values that ask for nothing.
+
+EMPTY: tuple[object, ...] = (False, "", [], {})  # Zero equals False.
+
+_HARMLESS: Harmless = {
+    "response_format": ({}, {"type": "text"}),
+    "tool_choice": ("auto", "none"),
+    "function_call": ("auto", "none"),
+    "modalities": ([], ["text"]),
+    "verbosity": ("medium",),
+    "web_search_options": (),
+    "best_of": (1,),
+    "add_generation_prompt": (True,),
+    "skip_special_tokens": (True,),
+    **dict.fromkeys(("audio", "echo", "functions", "logit_bias", "moderation", "suffix"), EMPTY),
+    **dict.fromkeys(("guided_choice", "guided_grammar", "guided_json", "guided_regex"), EMPTY),
+    **dict.fromkeys(("grammar", "json_schema"), EMPTY),
+    **dict.fromkeys(("allowed_token_ids", "bad_words", "structured_outputs"), EMPTY),
+    **dict.fromkeys(("ignore_eos", "min_p", "min_tokens", "use_beam_search"), EMPTY),
+    **dict.fromkeys(("include_stop_str_in_output", "stop_token_ids"), EMPTY),
+    **dict.fromkeys(("chat_template", "continue_final_message", "truncate_prompt_tokens"), EMPTY),
+}
+
+
+class SamplingRequest(ModelRequest):
+    """A field of `refused` that a subclass does not declare is a 400, unless it is harmless."""
+
+    refused: ClassVar[Harmless] = _HARMLESS
+
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Probability | None = None
     top_k: Annotated[int, Field(ge=-1, lt=1 << 31)] | None = Field(None, description="-1, 0: all.")
@@ -154,21 +180,21 @@ class GenerationRequest(ModelRequest):
     seed: Annotated[int, Field(ge=-(1 << 63), lt=1 << 64)] | None = None
     stop: Stop | Annotated[list[Stop], at_most(MAX_STOPS)] | None = None
     stream: bool | None = None
-    stream_options: StreamOptions | None = None
     correctness: CorrectnessOptions | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _supported(cls, body: Any) -> Any:
-        if isinstance(body, dict):
-            refuse_unsupported(body, honoured=cls.model_fields)
+        for name, harmless in cls.refused.items() if isinstance(body, dict) else ():
+            value = reduce(_member, name.split("."), body)
+            if name not in cls.model_fields and value is not None and value not in harmless:
+                message = f"This value of {name} would change the answer, and is not supported."
+                raise RequestError(message, name, "unsupported_parameter")
         return body
 
-    @property
-    def length(self) -> int | None:
-        return self.max_completion_tokens or self.max_tokens
-
-    def options(self, default: Sampling, top_logprobs: int | None) -> Options:
+    def options_for(
+        self, default: Sampling, top_logprobs: int | None, length: int | None, n: int = 1
+    ) -> Options:
         asked = self.model_dump(include=set(vars(default)), exclude_none=True)
         if self.repeat_penalty:
             asked.setdefault("repetition_penalty", self.repeat_penalty)
@@ -177,44 +203,25 @@ class GenerationRequest(ModelRequest):
         return Options(
             replace(sampling, top_k=max(sampling.top_k, 0)),
             Policy(**policy),
-            self.n or 1,
-            UNLIMITED if self.length == -1 else self.length,
+            n,
+            UNLIMITED if length == -1 else length,
             (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ()),
             top_logprobs,
         )
 
 
-_EMPTY: tuple[object, ...] = (False, "", [], {})  # Zero equals False.
+class GenerationRequest(SamplingRequest):
+    """For a list of choices."""
 
-# Beside null, the values of each field that ask for nothing, and so are accepted.
-_HARMLESS: dict[str, tuple[Any, ...]] = {
-    "response_format": ({}, {"type": "text"}),
-    "tool_choice": ("auto", "none"),
-    "function_call": ("auto", "none"),
-    "modalities": ([], ["text"]),
-    "verbosity": ("medium",),
-    "web_search_options": (),
-    "truncation": ("disabled",),
-    **dict.fromkeys(("background", "context_management", "conversation", "moderation"), _EMPTY),
-    "best_of": (1,),
-    "add_generation_prompt": (True,),
-    "skip_special_tokens": (True,),
-    **dict.fromkeys(("audio", "echo", "functions", "logit_bias", "suffix"), _EMPTY),
-    **dict.fromkeys(("guided_choice", "guided_grammar", "guided_json", "guided_regex"), _EMPTY),
-    **dict.fromkeys(("grammar", "json_schema"), _EMPTY),
-    **dict.fromkeys(("allowed_token_ids", "bad_words", "structured_outputs"), _EMPTY),
-    **dict.fromkeys(("ignore_eos", "min_p", "min_tokens", "use_beam_search"), _EMPTY),
-    **dict.fromkeys(("include_stop_str_in_output", "stop_token_ids"), _EMPTY),
-    **dict.fromkeys(("chat_template", "continue_final_message", "truncate_prompt_tokens"), _EMPTY),
-}
+    max_tokens: Length | None = Field(None, description="By default 512. -1: all the context.")
+    max_completion_tokens: Length | None = Field(None, description="The same as max_tokens.")
+    n: Count | None = None
+    stream_options: StreamOptions | None = None
+
+    def options(self, default: Sampling, top_logprobs: int | None) -> Options:
+        length = self.max_completion_tokens or self.max_tokens
+        return self.options_for(default, top_logprobs, length, self.n or 1)
 
 
-def refuse_unsupported(body: Mapping[str, Any], honoured: Container[str]) -> None:
-    for name, harmless in _HARMLESS.items():
-        if name not in honoured and body.get(name) is not None and body[name] not in harmless:
-            raise unsupported(name)
-
-
-def unsupported(name: str) -> RequestError:
-    message = f"This value of {name} would change the answer, and is not supported."
-    return RequestError(message, name, "unsupported_parameter")
+def _member(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else None

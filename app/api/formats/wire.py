@@ -1,16 +1,20 @@
-"""What a wire format is, and what OpenAI's two oldest formats share."""
+"""What a wire format is, and what the formats share."""
 
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NotRequired, Protocol
 
+from tokenizers import Tokenizer
 from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
+from app.answering.composing import RatedToken
 from app.answering.job import Job, Part
 from app.answering.notices import Notice
 from app.api import streaming
+from app.api.errors import ErrorDetail
 from app.api.formats.requests import GenerationRequest
 from app.text.detokenizer import spell
 from app.text.prompt import Conversation
@@ -48,6 +52,22 @@ class WireFormat(Protocol):
 
     def closing(self, stamp: Stamp, job: Job) -> bytes:
         """The events after the last part's."""
+
+    def failure(self, error: ErrorDetail) -> bytes:
+        """The events that end a stream in place of those."""
+
+
+class Alternative(TypedDict):
+    token: str
+    bytes: list[int]
+    logprob: float
+
+
+class TokenLogprob(Alternative):
+    """`answer_probability` is how likely the token is to be part of the answer span."""
+
+    top_logprobs: list[Alternative]
+    answer_probability: float | None
 
 
 class PromptDetails(TypedDict):
@@ -98,13 +118,14 @@ class ChoicesFormat(ABC):
         return b"".join(self._event(stamp, choices=[each], **told) for each in self.chunks(part))
 
     def closing(self, stamp: Stamp, job: Job) -> bytes:
-        return self._event(stamp, choices=[], usage=usage(job)) if self._with_usage else b""
+        counts = self._event(stamp, choices=[], usage=usage(job)) if self._with_usage else b""
+        return counts + streaming.DONE
+
+    def failure(self, error: ErrorDetail) -> bytes:
+        return streaming.event({"error": error}) + streaming.DONE
 
     def _event(self, stamp: Stamp, **fields: object) -> bytes:
         return streaming.event({**vars(stamp), "object": self.chunk_object, **fields})
-
-    def _spelt(self, token: int) -> bytes:
-        return spell(self._answerer.prompts.tokenizer, token)
 
 
 def usage(job: Job) -> Usage:
@@ -133,5 +154,21 @@ def text_then_verdict(part: Part) -> list[Part]:
     return [verdict] if text == Part(part.index) else [text, verdict]
 
 
-def as_text(spelt: bytes) -> str:
-    return spelt.decode(errors="backslashreplace")
+def token_logprobs(tokenizer: Tokenizer, tokens: Iterable[RatedToken]) -> list[TokenLogprob]:
+    def alternative(token: int, logprob: float) -> Alternative:
+        spelt = spell(tokenizer, token)
+        text = spelt.decode(errors="backslashreplace")
+        return Alternative(token=text, bytes=list(spelt), logprob=max(logprob, IMPOSSIBLE))
+
+    return [
+        TokenLogprob(
+            **alternative(token.id, token.logprob),
+            top_logprobs=[alternative(*other) for other in token.top],
+            answer_probability=token.answer_probability,
+        )
+        for token in tokens
+    ]
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(12)}"
