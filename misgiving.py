@@ -1,5 +1,6 @@
 """The `misgiving` command. It assembles the subcommands, and does nothing else."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -48,6 +49,9 @@ def _root(
 
 def main() -> None:
     configure_log()
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # On Windows a file or a pipe would get a code page, which most text is not in.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         cli(prog_name="misgiving")
     except (UserError, ProbeError) as error:

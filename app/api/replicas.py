@@ -132,7 +132,8 @@ def _serve(engine: EngineSettings, settings: ServerSettings) -> None:
         logger.info(
             "Ready: %d replicas at http://%s:%d", settings.replicas, settings.host, settings.port
         )
-        stopping.wait()
+        while not stopping.wait(1):  # On Windows no signal interrupts a wait.
+            pass
     except RuntimeError as error:
         raise UserError(
             f"The replicas did not start. {str(error).strip().splitlines()[-1]}"

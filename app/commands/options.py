@@ -75,7 +75,7 @@ _MODEL = {
     "revision": Flag("A branch, tag or commit of the model."),
     "dtype": Flag("The precision to compute in. auto: the fastest that the device has."),
     "quantize": Flag("int8: faster on a CPU, in half the memory. 4bit, 8bit: bitsandbytes."),
-    "device": Flag("cpu, cuda or cuda:N. By default CUDA, where there is one."),
+    "device": Flag("cpu, cuda, cuda:N or mps. By default a GPU, where there is one."),
     "device_map": Flag("Spread a model over several devices, as in transformers: auto."),
     "trust_remote_code": Flag("Run the model's own Python code."),
     "runner": Flag("By default the fastest that agrees with transformers."),

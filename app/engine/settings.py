@@ -16,7 +16,7 @@ class EngineSettings:
     revision: str | None = None
     dtype: Precision = "auto"
     quantize: Quantization | None = None
-    device: str | None = None  # None: CUDA where there is one.
+    device: str | None = None  # None: a GPU where there is one.
     device_map: str | None = None  # Spreads the model over devices, on the stock runner.
     trust_remote_code: bool = False
     runner: RunnerName | None = None  # None: the fastest that passes the check at load.

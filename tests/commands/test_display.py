@@ -1,3 +1,7 @@
+import io
+import sys
+
+import misgiving
 from app.commands.display import display
 
 
@@ -18,3 +22,11 @@ def test_the_span_is_highlighted_and_the_models_text_stays_text(monkeypatch, cap
 def test_a_probability_is_never_rounded_to_a_certainty(capsys):
     display("Oslo.", {"status": "scored", "probability": 0.998, "skill": "facts", "answer": None})
     assert "99% likely" in capsys.readouterr().out
+
+
+def test_a_pipe_gets_utf_8_though_the_system_would_give_it_a_code_page(monkeypatch):
+    verdict = {"status": "scored", "probability": 0.9, "skill": "facts", "answer": None}
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(misgiving, "cli", lambda **_: display("東京", verdict))
+    misgiving.main()
+    assert pipe.buffer.getvalue().decode().startswith("東京")

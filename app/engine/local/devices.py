@@ -18,14 +18,23 @@ CGROUP = Path("/sys/fs/cgroup")
 
 
 def choose_device(settings: EngineSettings) -> torch.device:
-    name = settings.device or ("cuda" if torch.cuda.is_available() else "cpu")
-    if name == "cpu":
+    name = settings.device or _best_device(settings)
+    if name == "mps" and not torch.backends.mps.is_available():
+        raise UserError("--device mps: PyTorch sees no Apple GPU. Use --device cpu.")
+    if name in ("cpu", "mps"):
         return torch.device(name)
     if not (match := re.fullmatch(r"cuda(?::([0-9]+))?", name)):
-        raise UserError(f"--device {name} is not supported. Use cpu, cuda or cuda:N.")
+        raise UserError(f"--device {name} is not supported. Use cpu, cuda, cuda:N or mps.")
     if (index := int(match[1] or 0)) >= torch.cuda.device_count():
         raise UserError(f"--device {name}: PyTorch sees no such CUDA device. Use --device cpu.")
     return torch.device("cuda", index)
+
+
+def _best_device(settings: EngineSettings) -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    plain = not (settings.quantize or settings.device_map)  # Those two are not made for Metal.
+    return "mps" if plain and torch.backends.mps.is_available() else "cpu"
 
 
 def choose_dtype(
@@ -36,6 +45,8 @@ def choose_dtype(
     if device.type == "cuda":
         generation, _ = torch.cuda.get_device_capability(device)
         return "bfloat16" if generation >= 8 else "float16"  # Ampere brought bfloat16.
+    if device.type == "mps":
+        return "bfloat16"
     # torch's emulated bfloat16 is slower than float32. It takes the instructions, or our kernels.
     fast = cpu_has("avx512_bf16") or cpu_has("amx_bf16") or runs_natively()
     return "bfloat16" if fast else "float32"
@@ -53,6 +64,10 @@ def cpu_has(instructions: str) -> bool:
 
 def free_memory(device: torch.device, gpu_memory_utilization: float = 1.0) -> int:
     """Bytes that this process may still take: on CUDA, up to that share of the whole card."""
+    if device.type == "mps":  # It shares the host's memory, and may take only a part of that.
+        torch.mps.empty_cache()
+        allowed = torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
+        return min(allowed, _free_host_memory())
     if device.type != "cuda":
         return _free_host_memory()
     torch.cuda.empty_cache()
@@ -76,14 +91,16 @@ def require_working(device: torch.device) -> None:
 
 
 def upload(values: ArrayLike, device: torch.device, dtype: type = np.int64) -> torch.Tensor:
-    """Copy to the device without making the host wait for it."""
+    """Copy to the device. Only pinned memory is sure to outlast a copy that nothing waits for."""
     tensor = torch.from_numpy(np.ascontiguousarray(values, dtype))
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def download(*tensors: torch.Tensor) -> list[np.ndarray]:
-    """Copy to the host as float32, in one synchronisation however many tensors there are."""
-    copies = [tensor.float().to("cpu", non_blocking=True) for tensor in tensors]
+    """Copy to the host as float32: from CUDA, in one synchronisation for all the tensors."""
+    copies = [tensor.float().to("cpu", non_blocking=tensor.is_cuda) for tensor in tensors]
     for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
         torch.cuda.current_stream(device).synchronize()
     return [copy.numpy() for copy in copies]
