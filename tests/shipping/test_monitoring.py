@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import planted
 import pytest
 import serving
 import yaml
@@ -59,12 +60,13 @@ def test_every_dashboard_query_and_every_alerts_metric_has_data(tmp_path):
     queries = [re.sub(r"\$__\w+", "5m", t["expr"]) for panel in panels for t in panel["targets"]]
     queries += re.findall(r"(?<!:)\bmisgiving_\w+", (DOCKER / "alerts.yml").read_text())
     with (
-        serving.serve(*serving.tiny_with_probe(tmp_path)) as server,
+        serving.serve(*planted.with_probe(tmp_path, skills={"facts": "knowledge"})) as server,
         scraping(server, tmp_path) as query,
     ):
         serving.wait_until(lambda: query("up == 1"))
         server.script("It is Oslo.")
         server.http.post("/v1/feedback", json={"id": server.chat().json()["id"], "correct": True})
+        server.chat(correctness={"enabled": False}, max_tokens=1)
         server.chat(messages="x")
         serving.wait_until(lambda: query("sum(misgiving_request_errors_total) > 0"))
         assert [each for each in queries if not query(each)] == []
