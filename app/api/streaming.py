@@ -1,5 +1,6 @@
 """Server-sent events, as OpenAI's clients read them."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -35,5 +36,7 @@ class EventStream(Response):
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             while body is not None:
                 await send({"type": "http.response.body", "body": body, "more_body": True})
+                # Neither call need wait, and only the loop can learn that the client has left.
+                await asyncio.sleep(0)
                 body = await anext(events, None)
         await send(last_message())

@@ -1,5 +1,6 @@
 """Clients that dawdle, crowd the server, or do not speak HTTP."""
 
+import asyncio
 import logging
 import resource
 import select
@@ -12,7 +13,7 @@ import pytest
 import serving
 from serving import wait_until
 
-from app.api import connections
+from app.api import connections, streaming
 
 GET = b"GET /health HTTP/1.1\r\nHost: test\r\n"
 POST = b"POST /v1/score HTTP/1.1\r\nHost: test\r\n"
@@ -132,3 +133,19 @@ def test_connections_never_get_more_than_half_of_the_files(monkeypatch, limits, 
     monkeypatch.setattr(resource, "getrlimit", lambda _: limits)
     monkeypatch.setattr(resource, "setrlimit", lambda _, new: now.update(soft=new[0]))
     assert (connections.affordable(1024), now.get("soft")) == (bound, raised)
+
+
+def test_events_that_are_all_ready_do_not_keep_the_loop_from_seeing_a_disconnect():
+    order = []
+
+    async def events():
+        yield b"first"
+        yield b"second"
+
+    async def send(message):
+        if message.get("more_body"):
+            order.append(message["body"])
+            asyncio.get_running_loop().call_soon(order.append, "loop")
+
+    asyncio.run(streaming.EventStream(events())({}, None, send))
+    assert order == [b"first", "loop", b"second", "loop"]
