@@ -1,16 +1,18 @@
 """The routes that run the model. Each names its wire format, and all are answered alike."""
 
 import asyncio
+import json
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
+from functools import partial
 from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from app.answering.answerer import Answerer
-from app.answering.job import Job
+from app.answering.job import Job, Part
 from app.api import openapi, streaming
 from app.api.formats.chat import ChatCompletion, ChatFormat, ChatRequest
 from app.api.formats.completions import Completion, CompletionFormat, CompletionRequest
@@ -23,6 +25,7 @@ from app.api.service import Service
 from app.api.store import shelf_of
 
 LARGE_BODY = 8192  # Bytes. Tokenising more would hold up the event loop.
+MANY_LOGPROBS = 2000  # So would writing out more.
 
 T = TypeVar("T")
 
@@ -91,12 +94,33 @@ async def _respond(request: Request, wire: WireFormat, *, slow: bool = False) ->
             async for part in parts:
                 if part.correctness:
                     service.history.add(stamp, job.choices[part.index], wire.conversation)
-                yield wire.events(stamp, job, part)
-        yield wire.closing(stamp, job)
+                yield await _written([part], partial(wire.events, stamp, job, part))
+        wholes = (choice.shown for choice in job.choices.values())
+        yield await _written(wholes, partial(wire.closing, stamp, job))
 
     if wire.streams:
         return streaming.EventStream(events())
     choices = await job.result()
     for choice in choices:
         service.history.add(stamp, choice, wire.conversation)
-    return JSONResponse(wire.whole(stamp, job, [choice.shown for choice in choices]))
+    shown = [choice.shown for choice in choices]
+    kind = _LongResponse if _are_long(shown) else JSONResponse
+    return await _written(shown, lambda: kind(wire.whole(stamp, job, shown)))
+
+
+async def _written(parts: Iterable[Part], write: Callable[[], T]) -> T:
+    return await asyncio.to_thread(write) if _are_long(parts) else write()
+
+
+def _are_long(parts: Iterable[Part]) -> bool:
+    return sum(1 + len(token.top) for part in parts for token in part.tokens) > MANY_LOGPROBS
+
+
+class _LongResponse(JSONResponse):
+    def render(self, content: object) -> bytes:
+        """Piece by piece, since `json.dumps` would hold Python's lock from start to end."""
+        encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        body = bytearray()
+        for piece in encoder.iterencode(content):
+            body += piece.encode()
+        return bytes(body)

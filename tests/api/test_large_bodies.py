@@ -1,10 +1,13 @@
 """Bodies within the limits that are made to cost much: their errors are few, and short."""
 
+import threading
+
 import pytest
 from pydantic import ValidationError
 from serving import QUESTION
 
-from app.api.formats.chat import ChatRequest
+from app.api import answers
+from app.api.formats.chat import ChatFormat, ChatRequest
 from app.api.formats.completions import CompletionRequest
 from app.api.formats.responses.request import ResponsesRequest
 from app.api.formats.score import ScoreRequest
@@ -56,3 +59,26 @@ def test_a_template_s_own_error_is_cut_short(strict):
         patch.setattr(strict.service.answerer.prompts, "_in_place", said)
         response = strict.chat(messages=[{"role": "user", "content": LONG[:2000]}, *QUESTION])
     assert (response.status_code, len(response.text) < 600) == (400, True)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_many_logprobs_are_written_off_the_event_loop_and_come_out_alike(
+    server, monkeypatch, stream
+):
+    threads, spell = [], ChatFormat._choice
+
+    def watched(wire, part):
+        threads.extend([threading.current_thread()] * bool(part.tokens))
+        return spell(wire, part)
+
+    def choices():
+        server.script("Oslo é🦉.")
+        held = {"logprobs": True, "top_logprobs": 3, "correctness": {"min_probability": 0}}
+        return [c["choices"] for c in server.stream(**held)] if stream else server.choice(**held)
+
+    monkeypatch.setattr(ChatFormat, "_choice", watched)
+    short = choices()
+    monkeypatch.setattr(answers, "MANY_LOGPROBS", 4)
+    assert choices() == short
+    on_the_loop, aside = threads
+    assert aside is not on_the_loop
