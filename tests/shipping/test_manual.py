@@ -114,16 +114,16 @@ def test_the_readme_s_question_is_answered_in_the_terminal(command):
     assert re.search(r"\d+%", in_process(command, ask, **small))
 
 
-def test_each_client_s_snippet_prints_the_probability(folders, litellm, capsys, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+@pytest.mark.usefixtures("litellm", "frameworks")
+def test_each_client_s_snippet_prints_the_probability(folders, capsys, monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     with serving.serve(*folders, served_model_name=[DEFAULT_MODEL]) as server:
-        server.script(*["It is Canberra."] * 4)
+        server.script(*["It is Canberra."] * 6)
         for snippet in blocks("docs/api.md", "python", server.port):
             exec(snippet, {})
         asked = [{"role": "user", "content": "What is the capital of Australia?"}]
         probability = server.choice(messages=asked)["correctness"]["probability"]
-    assert capsys.readouterr().out.split() == [str(probability)] * 3
+    assert capsys.readouterr().out.split() == [str(probability)] * 5
 
 
 def test_the_wrong_capital_scores_below_the_right_one(port):
