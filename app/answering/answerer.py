@@ -65,6 +65,7 @@ class Answerer:
         policy.check(self.detector)
         prompt = self._render(conversation, response)
         opening = conversation.opening and self.prompts.as_content(prompt, conversation.opening)
+        opening = opening or self.prompts.header_for(response)
         tokens, offsets = self.prompts.reply(opening + response)
         self._require_room(len(prompt.tokens), len(tokens))
         taps = self.detector.taps if self.detector else ()

@@ -6,7 +6,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from app.engine.interface import Activations, Request, Token, Update
-from app.text.detokenizer import Detokenizer
+from app.text.detokenizer import detokenizer_for
 from app.text.prompt import Offsets, Prompt
 from app.text.sources import question_and_passages
 from app.text.turn import content_start
@@ -42,8 +42,7 @@ class Transcript:
         self.released = ""  # The text that no stop string can take back.
         self.finished = self.cut_off = False  # Cut off: by the limit on its length.
         self._request, self._given, self._grounds = request, given, grounds or Grounds()
-        after = prompt.tokens if prompt.grammar.raw else ()
-        self._written = Detokenizer(tokenizer, prompt.stops, after, prompt.grammar.opening)
+        self._written = detokenizer_for(tokenizer, prompt)
         self._rows: Activations | None = None  # [taps, captured prompt tokens + tokens, hidden]
         self._captures = 0
 

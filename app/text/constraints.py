@@ -45,7 +45,7 @@ class Constraints:
         if schema is not None:
             rules["reply"] = _json(schema)
             _compiled(rules["reply"], "response_format")
-            choices.append("reply")
+            choices.append(f"{self._spelt(''.join(self._dialect.header))} reply".lstrip())
         if tools:
             rules |= self._calls([tool["function"] for tool in tools])
             several = parallel and self._dialect.call

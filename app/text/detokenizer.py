@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from tokenizers import Tokenizer
 
-from app.text.prompt import Offsets
-from app.text.turn import MARKERS
+from app.text.dialects import MARKERS
+from app.text.prompt import Offsets, Prompt
 
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"  # What the decoder makes of part of a character.
 LONGEST_CHARACTER = 4  # In bytes, and so in tokens.
@@ -17,7 +17,7 @@ class Detokenizer:
 
     `after` is the end of a prompt that the reply continues. It decides, for some tokenizers,
     whether the first token keeps its leading space. No stop string begins in the text's first
-    `given` characters.
+    `given` characters. `controls` are the control tokens that are written, as a dialect's are.
     """
 
     def __init__(
@@ -26,6 +26,7 @@ class Detokenizer:
         stops: Iterable[str] = (),
         after: Sequence[int] = (),
         given: int = 0,
+        controls: Iterable[str] = (),
     ) -> None:
         self.text = ""
         self.stopped_by = ""  # A stop string, which is not part of `text`.
@@ -34,7 +35,7 @@ class Detokenizer:
         self._offsets: list[tuple[int, int]] = []
         self._released, self._given = 0, given
         # Control tokens write no text, but some tokenizers count these among them.
-        named = {tokenizer.token_to_id(marker): marker for marker in MARKERS}
+        named = {tokenizer.token_to_id(marker): marker for marker in (*MARKERS, *controls)}
         self._markers = {t: m for t, m in named.items() if t is not None and not self._decode([t])}
         # Tokens are decoded behind a few earlier ones, whose text is the first `_known` characters.
         self._window = list(after[-LONGEST_CHARACTER:])
@@ -95,6 +96,12 @@ class Detokenizer:
     def _decode(self, tokens: list[int]) -> str:
         text: str = self._tokenizer.decode(tokens, skip_special_tokens=True)
         return text
+
+
+def detokenizer_for(tokenizer: Tokenizer, prompt: Prompt) -> Detokenizer:
+    grammar = prompt.grammar
+    after = prompt.tokens if grammar.raw else ()
+    return Detokenizer(tokenizer, prompt.stops, after, grammar.opening, grammar.dialect.controls)
 
 
 _WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's space.

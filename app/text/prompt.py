@@ -18,7 +18,7 @@ from typing import Any
 from tokenizers import Encoding, Tokenizer
 
 from app.errors import UserError
-from app.text import briefing
+from app.text import briefing, tool_calls
 from app.text.constraints import Constraints, Schema, Thinking
 from app.text.dialects import dialect_of
 from app.text.sources import with_sources
@@ -95,8 +95,6 @@ class PromptBuilder:
         self._in_place = dated if self.plain or dated != self.template else None  # Of its own.
         self.stops = PLAIN_STOPS if self.plain else ()
         self.has_tools = "tools" in self.template
-        self.dialect = dialect_of(self.template)
-        self._constraints = Constraints(self.tokenizer, self.dialect)
 
         added = self.tokenizer.get_added_tokens_decoder()
         self._controls = {token.content: id_ for id_, token in added.items() if token.special}
@@ -104,6 +102,10 @@ class PromptBuilder:
         self._control = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._secret = secrets.token_hex(12)
         self._placeholder = re.compile(rf"{self._secret}t(\d+)_")
+
+        described = getattr(tokenizer, "response_template", None)
+        self.dialect = dialect_of(self.template, described, self._controls)
+        self._constraints = Constraints(self.tokenizer, self.dialect)
 
     @property
     def template_hash(self) -> str:
@@ -133,8 +135,14 @@ class PromptBuilder:
         thinking, constraint = self.thinking(tokens), None
         if conversation.may_constrain:
             constraint = self._constraints.grammar(schema, tools, parallel, thinking)
-        names = frozenset(tool["function"]["name"] for tool in tools)
-        grammar = Grammar(thinking == "open", names, parallel, is_json=schema is not None)
+        grammar = Grammar(
+            thinking == "open",
+            frozenset(tool["function"]["name"] for tool in tools),
+            parallel,
+            is_json=schema is not None,
+            dialect=self.dialect,
+            readers=tool_calls.readers(self._templating, self.dialect, tools) if tools else (),
+        )
         stops = () if constraint else self.stops
         return Prompt(tokens, grammar, stops, turns, conversation.sources, constraint)
 
@@ -144,15 +152,23 @@ class PromptBuilder:
 
     def as_content(self, prompt: Prompt, text: str) -> str:
         """The reply whose content is `text`: it ends any reasoning that the prompt has begun."""
-        closer = self.dialect.end_think
+        closer, text = self.dialect.end_think, self.header_for(text) + text
         return f"{closer}\n\n{text}" if prompt.grammar.opened and closer not in text else text
+
+    def header_for(self, text: str) -> str:
+        """What must come first for a reply to be content, unless it has a header of its own."""
+        header = self.dialect.header
+        return "" if any(part in text for part in header) else "".join(header)
 
     def thinking(self, prompt: Sequence[int]) -> Thinking:
         tail, dialect = ending(self.tokenizer, prompt), self.dialect
         if tail.endswith(dialect.think):
             return "open"
         knows_how = dialect.think in self.template or dialect.end_think in self.template
-        return "may" if knows_how and not tail.endswith(dialect.end_think) else "no"
+        closed = (
+            tail.endswith(dialect.end_think) and not dialect.header
+        )  # There it begins any turn.
+        return "may" if knows_how and not closed else "no"
 
     def chat(
         self,
@@ -196,7 +212,7 @@ class PromptBuilder:
         """As `reply`, with nothing left out."""
         lead = " " if self.plain and text[:1].strip() else ""  # What follows "Answer:".
         _require_unicode(text)
-        aliased = self._control.search(text)
+        aliased = not set(self._control.findall(text)) <= set(self.dialect.controls)
         tokenizer = self._aliased[0] if aliased else self.tokenizer
         encoding = _encode(tokenizer, lead + text, add_special_tokens=False)
         offsets = tuple((max(a - len(lead), 0), b - len(lead)) for a, b in encoding.offsets)
@@ -207,7 +223,7 @@ class PromptBuilder:
         repairs: list[Callable[[list[Message]], list[Message]]] = [list, _merged, _folded]
         forms = [turns]
         if any(turn["role"] == "tool" or turn.get("tool_calls") for turn in turns):
-            forms.append(briefing.tools_as_text(turns))
+            forms += [_with_short_ids(turns), briefing.tools_as_text(turns)]
         for form, repair in product(forms, repairs):
             repaired = repair(form)
             try:
@@ -298,6 +314,22 @@ def _normalised(message: Message) -> Message:
         content = "\n".join(part["text"] for part in content)
     role = "system" if message["role"] == "developer" else message["role"]
     return {**message, "role": role, "content": content}
+
+
+def _with_short_ids(turns: list[Message]) -> list[Message]:
+    """Mistral's templates take only call ids of nine letters and digits."""
+
+    def short(call_id: str | None) -> str:
+        return hashlib.sha256(str(call_id).encode(errors="replace")).hexdigest()[:9]
+
+    def renamed(turn: Message) -> Message:
+        if calls := turn.get("tool_calls"):
+            return {**turn, "tool_calls": [{**c, "id": short(c.get("id"))} for c in calls]}
+        if turn["role"] == "tool":
+            return {**turn, "tool_call_id": short(turn.get("tool_call_id"))}
+        return turn
+
+    return list(map(renamed, turns))
 
 
 def _merged(turns: list[Message]) -> list[Message]:

@@ -1,4 +1,4 @@
-"""Tool calls as Llama and Qwen write them.
+"""Tool calls: as a dialect describes them, or else in JSON, as Llama and Qwen write them.
 
 Llama's whole turn is `{"name": ..., "parameters": {...}}`, with `;` between calls. Qwen puts each
 `{"name": ..., "arguments": {...}}` between `<tool_call>` and `</tool_call>`, after any content.
@@ -6,11 +6,16 @@ Llama's whole turn is `{"name": ..., "parameters": {...}}`, with `;` between cal
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-OPENER, CLOSER = "<tool_call>", "</tool_call>"
+from app.text.dialects import CLOSER, OPENER, Dialect
+
+Reader = Callable[[str], Iterable[Any]]  # Text to calls, each a name with arguments. Unchecked.
+
 _BETWEEN_CALLS = re.compile(rf"(?:[\s;]|{OPENER}|{CLOSER})*")
 
 
@@ -20,31 +25,51 @@ class ToolCall:
     arguments: str  # A JSON object.
 
 
-def possible_start(content: str) -> int:
+def readers(tokenizer: Any, dialect: Dialect, tools: Sequence[Mapping[str, Any]]) -> list[Reader]:
+    """Through transformers, which types each argument by its tool's schema."""
+
+    def read(field: Mapping[str, Any], text: str) -> list[Any]:
+        whole = text.rpartition(dialect.closer)[0] if dialect.closer else text
+        template = {"start_anchor_pattern": "^", "fields": {"calls": field}}
+        try:
+            found = tokenizer.parse_response(whole, template, prefix="", tools=tools)["calls"]
+            return [call["function"] for call in (found if isinstance(found, list) else [found])]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return []
+
+    return [partial(read, field) for field in dialect.calls]
+
+
+def possible_start(content: str, opener: str) -> int:
     """Where the calls start, if there are any."""
     if content.lstrip().startswith("{"):
         return 0
-    return len(content.partition(OPENER)[0])
+    return len(content.partition(opener)[0])
 
 
-def may_be_call(json_text: str) -> bool:
+def may_be_call(json_text: str, opener: str) -> bool:
     """Of a reply that is all JSON or all calls, as far as it has come."""
     head = "".join(json_text[:64].split())
-    return any(opener.startswith(head[: len(opener)]) for opener in (OPENER, '{"name":'))
+    return any(start.startswith(head[: len(start)]) for start in (opener, '{"name":'))
 
 
-def parse(text: str, offered: Collection[str]) -> tuple[ToolCall, ...]:
+def parse(text: str, offered: Collection[str], own: Sequence[Reader] = ()) -> tuple[ToolCall, ...]:
     """The calls that `text` starts with, up to the first that is broken or of an unknown tool."""
     calls: list[ToolCall] = []
-    while separator := _BETWEEN_CALLS.match(text):
-        text = text[separator.end() :]
-        try:
-            value, end = json.JSONDecoder().raw_decode(text)
-            calls.append(_as_call(value, offered))
-        except (ValueError, RecursionError):
+    for read in (*own, _in_json):
+        with suppress(ValueError, RecursionError):
+            for value in read(text):
+                calls.append(_as_call(value, offered))
+        if calls:
             break
-        text = text[end:]
     return tuple(calls)
+
+
+def _in_json(text: str) -> Iterator[Any]:
+    while separator := _BETWEEN_CALLS.match(text):
+        value, end = json.JSONDecoder().raw_decode(text, separator.end())
+        yield value
+        text = text[end:]
 
 
 def _as_call(value: Any, offered: Collection[str]) -> ToolCall:

@@ -4,15 +4,13 @@ Every function is pure. As a reply grows, what `split` returns only grows, so it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tokenizers import Tokenizer
 
 from app.text import tool_calls
-from app.text.dialects import END_THINK, THINK
-from app.text.tool_calls import ToolCall
-
-MARKERS = (THINK, END_THINK, tool_calls.OPENER, tool_calls.CLOSER)
+from app.text.dialects import Dialect
+from app.text.tool_calls import Reader, ToolCall
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,8 @@ class Grammar:
     raw: bool = False  # A plain completion, which is all content.
     is_json: bool = False  # Its content is made to be JSON.
     opening: int = 0  # So many of its first characters were given, and are no part of the content.
+    dialect: Dialect = field(default_factory=Dialect)
+    readers: Sequence[Reader] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,12 @@ def ending(tokenizer: Tokenizer, prompt: Sequence[int]) -> str:
 
 def content_start(text: str, grammar: Grammar) -> int | None:
     """Where the text to be scored starts. None: the reply ends inside its reasoning."""
-    thinks = grammar.opened or text.lstrip().startswith(THINK)
-    if (thinks or not grammar.is_json) and (closer := text.find(END_THINK)) >= 0:
-        return len(text) - len(text[closer + len(END_THINK) :].lstrip())
+    dialect = grammar.dialect
+    if dialect.header:
+        return _after(text, dialect.header)
+    thinks = grammar.opened or text.lstrip().startswith(dialect.think)
+    if (thinks or not grammar.is_json) and dialect.end_think in text:
+        return _after(text, [dialect.end_think])
     return None if thinks else 0
 
 
@@ -57,31 +60,47 @@ def split(text: str, grammar: Grammar, *, finished: bool) -> Turn:
 
 
 def _split(text: str, grammar: Grammar, finished: bool) -> Turn:
-    body = text.lstrip()
-    if not finished and THINK.startswith(body):
+    body, dialect = text.lstrip(), grammar.dialect
+    if not finished and dialect.think.startswith(body):
         return Turn()
     start, reasoning = 0, ""
-    if grammar.opened or body.startswith(THINK):
-        reasoning, closer, rest = body.removeprefix(THINK).partition(END_THINK)
+    if grammar.opened or body.startswith(dialect.think):
+        reasoning, closer, rest = body.removeprefix(dialect.think).partition(dialect.end_think)
         if not (closer or finished):
-            reasoning = _before_possible(END_THINK, reasoning)
+            reasoning = _before_possible(dialect.end_think, reasoning)
         start, reasoning = len(text) - len(rest.lstrip()), reasoning.strip()
 
-    content = text[start:]
-    if not grammar.tools or (grammar.is_json and not tool_calls.may_be_call(content)):
+    if dialect.header:
+        if (headed := _after(text, dialect.header)) is not None:
+            return Turn(text[headed:], headed, reasoning)
+        return Turn("", start, reasoning, _calls(text[start:], grammar) if finished else ())
+    content, opener = text[start:], dialect.opener
+    if not grammar.tools or (grammar.is_json and not tool_calls.may_be_call(content, opener)):
         return Turn(content, start, reasoning)
-    before = content[: tool_calls.possible_start(content)]
+    before = content[: tool_calls.possible_start(content, opener)]
     if not finished:
-        certain = _before_possible(tool_calls.OPENER, content) if before == content else before
+        certain = _before_possible(opener, content) if before == content else before
         return Turn(certain.rstrip(), start, reasoning)
-    if calls := tool_calls.parse(content[len(before) :], grammar.tools):
-        return Turn(
-            before.rstrip(), start, reasoning, calls[: None if grammar.parallel_calls else 1]
-        )
-    return Turn(content, start, reasoning)
+    calls = _calls(content[len(before) :], grammar)
+    return Turn(before.rstrip() if calls else content, start, reasoning, calls)
+
+
+def _calls(text: str, grammar: Grammar) -> tuple[ToolCall, ...]:
+    calls = tool_calls.parse(text, grammar.tools, grammar.readers)
+    return calls if grammar.parallel_calls else calls[:1]
+
+
+def _after(text: str, markers: Sequence[str]) -> int | None:
+    """Where the text goes on, after these in their order and any space."""
+    rest = text
+    for marker in markers:
+        _, found, rest = rest.partition(marker)
+        if not found:
+            return None
+    return len(text) - len(rest.lstrip())
 
 
 def _before_possible(marker: str, text: str) -> str:
     """`text` without an ending that `marker` begins with."""
-    start = text.rfind(marker[0], -len(marker))
-    return text[:start] if start >= 0 and marker.startswith(text[start:]) else text
+    starts = range(max(len(text) - len(marker), 0), len(text))
+    return text[: next((at for at in starts if marker.startswith(text[at:])), None)]

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.text.dialects import MARKERS
 from app.text.tool_calls import ToolCall, parse
-from app.text.turn import MARKERS, Grammar, content_start, split
+from app.text.turn import Grammar, content_start, split
 
 CALL = '{"name": "f", "arguments": {}}'
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

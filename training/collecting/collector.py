@@ -14,7 +14,7 @@ from app.cluster import connected
 from app.engine.interface import Checkpoint, Request
 from app.home import folder_name, home
 from app.scoring.transcript import grounds_of, scored_start, tapped
-from app.text.detokenizer import Detokenizer
+from app.text.detokenizer import detokenizer_for
 from app.text.prompt import Offsets, PromptBuilder
 from probes.grounds import Grounds
 from probes.trace import Trace
@@ -98,7 +98,7 @@ class Collector:
         return self._decoded(order, stored) if stored else None
 
     def _decoded(self, order: Order, stored: StoredReply) -> _Known:
-        text = Detokenizer(self.prompts.tokenizer, order.prompt.stops)
+        text = detokenizer_for(self.prompts.tokenizer, order.prompt)
         for token in stored.tokens:
             text.add(token)
         offsets, cut_off = text.offsets, stored.cut_off and not text.stopped
