@@ -157,6 +157,8 @@ static void attend_block(Query *queries, const int16_t *asked, int64_t count, in
 // Replaces each query with what it attends to. They come in order of position.
 static void attend(Query *queries, int64_t count, const History *history, float scale) {
     const int64_t size = history->size, length = queries[count - 1].to;
+    for (int64_t at = queries->from; at < MIN(queries->from + ENTRIES_AHEAD, length); at++)
+        fetch((char *)entry_at(history, at), entry_bytes(size));
     int16_t asked[count][size];
     for (Query *query = queries; query < queries + count; query++) {
         query->unit = to_fixed_point(query->mixed, size, asked[query - queries]) * scale * M_LOG2E;

@@ -67,10 +67,14 @@ static void multiply_panel(const Weight *weight, int64_t output, const Rows *row
     _Alignas(CACHE_LINE) int32_t sums[TILE_ROWS][PANEL];
     Tile tile = {.stride = rows->stride, .inputs = weight->inputs, .sums = *sums,
                  .sums_stride = PANEL, .ahead = {ahead, panel.gap, (panel.step + tiles - 1) / tiles}};
+    fetch((char *)(weight->units + output), sizeof(float[PANEL]));
+    fetch((char *)(weight->bias + output), sizeof(float[PANEL]));
 
     for (int64_t done = 0, token = 0; done < tiles; done++) {
         tile.rows = rows->values + token * rows->stride;
         tile.count = (tokens - token) / (tiles - done);
+        for (int64_t row = token; row < token + tile.count; row++)
+            fetch((char *)(out + row * weight->outputs + output), sizeof(float[PANEL]));
         if (done == 0)
             panel = weight->format->multiply_first(&tile, panel, tiles > 1 ? room : NULL);
         else
