@@ -149,6 +149,7 @@ def collecting(
             from training.collecting.ray_workers import RayWorkers
 
             worker = RayWorkers(checkpoint, workers)
+            checkpoint = worker.model.checkpoint  # At their precision, which the run is kept under.
         else:
             worker = LocalWorker(checkpoint)
         stack.callback(worker.close)

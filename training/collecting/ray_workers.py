@@ -39,9 +39,11 @@ class Collecting:
 
 class RayWorkers:
     def __init__(self, checkpoint: Checkpoint, count: int) -> None:
-        dtype: Any = checkpoint.dtype  # What the run is stored under.
-        settings = replace(portable(checkpoint.settings), dtype=dtype)
+        settings = portable(checkpoint.settings)
         options = share_of_cluster(settings, count)
+        # One worker's hardware sets the precision for all. The driver's may have no GPU.
+        opened = _result(ray.remote(**options)(open_checkpoint).remote(settings))
+        settings = replace(opened.settings, dtype=opened.dtype)
         actor: Any = ray.remote(max_restarts=RESTARTS, max_task_retries=RESTARTS, **options)
         self._actors = [actor(Collecting).remote(settings) for _ in range(count)]
         models = [_result(call) for call in [each.model.remote() for each in self._actors]]
