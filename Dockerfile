@@ -20,6 +20,8 @@ CMD ["serve"]
 FROM base AS cuda
 RUN --mount=target=/source \
     pip install --no-cache-dir --constraint /source/constraints.txt /source
+# Without a GPU it stops and says so, where it would otherwise crawl on the CPU.
+ENV MISGIVING_DEVICE=cuda
 USER 10001
 
 # TORCH_INDEX names an index of torch's CPU builds, which are several gigabytes smaller.

@@ -19,7 +19,7 @@ What is the capital of Australia? The capital of Australia is Canberra.
 What is the capital of Norway? The capital of Norway is Oslo. The capital of France is Paris.
 Who wrote the novel? It was written in 1912 by an author who was born there. I do not know."""
 
-_SHAPE = {
+SHAPE = {
     "vocab_size": VOCABULARY,
     "hidden_size": 64,
     "intermediate_size": 96,
@@ -48,7 +48,7 @@ def build(
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(
-            AutoConfig.for_model(architecture, **_SHAPE | config)
+            AutoConfig.for_model(architecture, **SHAPE | config)
         )
         for parameter in model.parameters():
             if parameter.ndim == 1:  # Gains of one and biases of zero would hide their misuse.

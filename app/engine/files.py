@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub.errors import EntryNotFoundError
@@ -16,6 +16,12 @@ from transformers.utils.hub import cached_file
 from app.engine.settings import EngineSettings
 
 SAMPLED_WEIGHTS = 1024  # From the start of each tensor. Probes on disk depend on this number.
+
+
+class Survey(NamedTuple):
+    fingerprint: str  # It ignores tensors' names, order and ties.
+    parameters: int
+    quantized_type: str | None  # Of a matrix that is stored in single bytes.
 
 
 class _DownloadBar(tqdm):
@@ -54,24 +60,29 @@ def weight_files(settings: EngineSettings) -> list[Path]:
     raise OSError("no model.safetensors or pytorch_model.bin, whole or in shards, could be found.")
 
 
-def survey(files: list[Path]) -> tuple[str, int]:
-    """The fingerprint, which ignores tensors' names, order and ties, and the parameter count."""
-    digests, parameters = set(), 0
+def survey(files: list[Path]) -> Survey:
+    digests, parameters, quantized_type = set(), 0, None
     for file in files:
-        for shape, tensor in _tensors(file):
+        for name, shape, tensor in _tensors(file):
             parameters += torch.Size(shape).numel()
-            if len(shape) >= 2 and (start := tensor[:1]).is_floating_point():
+            if len(shape) < 2:
+                continue
+            if (start := tensor[:1]).is_floating_point():
                 sample = start.flatten()[:SAMPLED_WEIGHTS].bfloat16().view(torch.int16)
                 digests.add(hashlib.sha256(sample.numpy().tobytes()).digest())
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32], parameters
+            if name.endswith("weight") and start.itemsize == 1:
+                quantized_type = str(start.dtype).removeprefix("torch.")
+    fingerprint = hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
+    return Survey(fingerprint, parameters, quantized_type)
 
 
-def _tensors(file: Path) -> Iterator[tuple[list[int], Any]]:
-    """Each tensor's shape, and something to slice it by without reading the rest."""
+def _tensors(file: Path) -> Iterator[tuple[str, list[int], Any]]:
+    """Each tensor's name and shape, and something to slice it by without reading the rest."""
     if file.suffix == ".safetensors":
         with safe_open(file, "pt") as opened:
-            for part in map(opened.get_slice, opened.keys()):
-                yield part.get_shape(), part
+            for name in opened.offset_keys():
+                part = opened.get_slice(name)
+                yield name, part.get_shape(), part
     else:
-        for tensor in torch.load(file, "cpu", weights_only=True).values():
-            yield list(tensor.shape), tensor
+        for name, tensor in torch.load(file, "cpu", weights_only=True).items():
+            yield name, list(tensor.shape), tensor

@@ -48,7 +48,14 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
             folder,
             ", ".join(lost),
         )
-    if trained.precision != loaded.precision:
+    if trained.precision != loaded.precision == "4bit":
+        logger.warning(
+            "The probe was trained at %s. In 4 bits its router can mistake a third of the "
+            "questions, which recalibrating cannot mend. Use --quantize int8, or run `%s`.",
+            trained.precision,
+            f"{train} --quantize 4bit",
+        )
+    elif trained.precision != loaded.precision:
         logger.warning(
             "The probe was trained at %s and the model runs at %s, which may shift its scores.",
             trained.precision,

@@ -135,6 +135,18 @@ def truncate(folder):
     file.write_bytes(file.read_bytes()[:-100])
 
 
+def store_as_fp8(folder):
+    """As older ModelOpt checkpoints are, with no word of it in config.json."""
+    tensors = load_file(folder / "model.safetensors")
+    name = "model.layers.1.mlp.up_proj.weight"
+    tensors[name] = (tensors[name] * 100).to(torch.float8_e4m3fn)
+    save_file(tensors | {f"{name}_scale": torch.tensor(0.01)}, folder / "model.safetensors")
+
+
+def declare(**scheme):
+    return lambda folder: rewrite(folder / "config.json", quantization_config=scheme)
+
+
 OWN_CODE = {"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}
 
 
@@ -143,6 +155,9 @@ OWN_CODE = {"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}
     [
         (drop_a_weight, "lack 1 of its weights"),
         (truncate, "damaged"),
+        (store_as_fp8, "stored as float8_e4m3fn by a method that"),
+        (declare(quant_method="modelopt", quant_algo="FP8"), "quantised by modelopt, which"),
+        (declare(quant_algo="FP8"), "quantised by an unnamed method"),
         (lambda f: (f / "model.safetensors").unlink(), "no model.safetensors"),
         (lambda f: (f / "config.json").unlink(), "config.json"),
         (lambda f: (f / "config.json").write_text("{"), "JSON"),
@@ -159,7 +174,7 @@ def test_a_folder_that_is_not_a_whole_model_is_explained(folder, damage, advice)
 @pytest.mark.parametrize(
     ("settings", "advice"),
     [
-        ({"device": "gpu"}, "Use cpu, cuda or cuda:N"),
+        ({"device": "gpu"}, "Use cpu, cuda, cuda:N or mps"),
         ({"device": "cuda:99"}, "no such CUDA device"),
         ({"max_model_len": 5000}, "own 1024"),
         ({"max_model_len": 500, "kv_cache_tokens": 100}, "less than --max-model-len"),
@@ -186,10 +201,20 @@ def test_memory_that_runs_out_while_loading_is_explained(llama_folder, monkeypat
 
 def test_little_memory_shortens_the_context_unless_one_was_asked_for(llama_folder, monkeypatch):
     token_bytes = 3 * 2 * 2 * 16 * 4  # Layers, keys and values, heads, head size, float32.
-    monkeypatch.setattr(loading, "free_memory", lambda device: 400 * token_bytes)
+    monkeypatch.setattr(loading, "free_memory", lambda *_: 400 * token_bytes)
     with loaded(llama_folder, kv_cache_tokens=None) as engine:
         assert engine.model.context == 200
     assert "400 tokens" in refusal(llama_folder, kv_cache_tokens=None, max_model_len=500)
+
+
+def test_weights_moved_one_by_one_are_those_that_transformers_would_load(tmp_path):
+    folder = tiny.build(tmp_path, tie_word_embeddings=True)
+    checkpoint = open_checkpoint(EngineSettings(str(folder), dtype="bfloat16", device="cpu"))
+    moved, whole = (
+        dict([*model.named_parameters(), *model.named_buffers()])
+        for model in (weights.load_piecemeal(checkpoint), weights.load_weights(checkpoint))
+    )
+    torch.testing.assert_close(moved, whole, rtol=0, atol=0)
 
 
 def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):

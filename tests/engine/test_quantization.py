@@ -1,5 +1,7 @@
 """bitsandbytes, for real, on the CPU."""
 
+from dataclasses import replace
+
 import pytest
 import tiny
 import torch
@@ -10,6 +12,7 @@ from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request
 from app.engine.local.runners.choosing import with_feasible_quantization
 from app.engine.settings import EngineSettings
+from app.scoring.lookup import load_probe
 
 TAPS = ("model.layers.0.mlp", "model.layers.2")
 CONFIGS = {
@@ -32,10 +35,12 @@ def quantized(folder, quantize):
 
 
 @pytest.mark.parametrize("quantize", CONFIGS)
-def test_a_batch_equals_transformers_on_the_same_quantised_weights(folder, quantize):
+def test_a_batch_equals_transformers_on_the_same_quantised_weights(folder, quantize, caplog):
     requests = [Request(prompt(length), 4, taps=TAPS) for length in (5, 12)]
     with loaded(folder, quantize=quantize) as engine:
+        caplog.clear()
         replies = run(engine, *requests)
+        assert not caplog.records
     assert (engine.model.runner, engine.model.checkpoint.precision) == ("packed", quantize)
     assert (
         engine.model.checkpoint.fingerprint
@@ -63,3 +68,11 @@ def test_on_a_gpu_int8_is_taken_as_8bit_with_a_warning(stock_llama, caplog):
     taken = with_feasible_quantization(asked, stock_llama.config, torch.device("cuda"))
     assert taken.quantize == "8bit"
     assert "int8 is taken as 8bit" in warnings(caplog)[0]
+
+
+def test_four_bits_under_a_probe_of_another_precision_get_a_warning(weights, caplog):
+    model, probe = weights
+    checkpoint = open_checkpoint(EngineSettings(str(model), dtype="float32"))
+    load_probe(replace(checkpoint, settings=replace(checkpoint.settings, quantize="4bit")), probe)
+    (warning,) = warnings(caplog)
+    assert "In 4 bits its router can mistake" in warning

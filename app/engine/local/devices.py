@@ -26,7 +26,10 @@ def choose_device(settings: EngineSettings) -> torch.device:
     if not (match := re.fullmatch(r"cuda(?::([0-9]+))?", name)):
         raise UserError(f"--device {name} is not supported. Use cpu, cuda, cuda:N or mps.")
     if (index := int(match[1] or 0)) >= torch.cuda.device_count():
-        raise UserError(f"--device {name}: PyTorch sees no such CUDA device. Use --device cpu.")
+        raise UserError(
+            f"--device {name}: PyTorch sees no such CUDA device. Check the driver, give a "
+            "container --gpus all, or use --device cpu."
+        )
     return torch.device("cuda", index)
 
 

@@ -23,7 +23,7 @@ ROWS_AT_ONCE = 128  # As float32 they stay in the CPU's cache.
 
 def load_on_demand(checkpoint: Checkpoint) -> PreTrainedModel:
     """A matrix that no safetensors file has under the model's own name for it stays in memory."""
-    model = load_weights(checkpoint, as_stored=True)  # So they are mapped, and not yet read.
+    model = load_weights(checkpoint, as_stored=True)
     files = [file for file in weight_files(checkpoint.settings) if file.suffix == ".safetensors"]
     file_of = {name: file for file in files for name in _names(file)}
     sources: dict[int, Callable[[], torch.Tensor]] = {

@@ -19,7 +19,8 @@ from app.engine.local.runners.fusion import fuse
 from app.engine.local.runners.native import library
 from app.engine.local.runners.native.runner import NativeRunner
 from app.engine.local.runners.prepacking import can_prepack, prepack
-from app.engine.local.weights import load_weights
+from app.engine.local.runners.rotations import fixed_length
+from app.engine.local.weights import load_piecemeal, load_weights
 from app.engine.settings import EngineSettings
 from app.errors import UserError
 
@@ -113,6 +114,8 @@ def _attempts(checkpoint: Checkpoint, context: int, causes: dict[str, str]) -> I
             for variant in library.variants():
                 convert = partial(_native, variant, settings.quantize or "int16")
                 yield _Attempt(name, load_on_demand, convert, variant)
+        elif name == "fused" and checkpoint.device.startswith("cuda"):
+            yield _Attempt(name, load_piecemeal, partial(_eager, name, prepacked=False))
         else:
             if on_cpu and name != "uncached" and can_prepack(torch_dtype(checkpoint)):
                 # Fails for a model that reads a product's weight directly.
@@ -145,13 +148,8 @@ def _obstacle(name: str, config: Any, context: int) -> str | None:
     kinds = set(getattr(config, "layer_types", None) or ())
     if others := kinds - {"full_attention", "sliding_attention"}:
         return f"cannot batch {min(others)} layers"
-    # These rotations change with the largest position in a pass, which may be another request's.
-    rope = getattr(config, "rope_parameters", None) or {}
-    for part in [part for part in rope.values() if isinstance(part, dict)] or [rope]:
-        if part.get("rope_type") in ("dynamic", "longrope"):
-            trained = part.get("original_max_position_embeddings", config.max_position_embeddings)
-            if context > trained:
-                return f"needs --max-model-len {trained} or less, where the rotations are fixed"
+    if context > (fixed := fixed_length(config) or context):  # A pass holds others' tokens too.
+        return f"needs --max-model-len {fixed} or less, where the rotations are fixed"
     return library.obstacle(config) if name == "native" else None
 
 

@@ -11,6 +11,7 @@ from transformers import AttentionInterface, PreTrainedModel
 
 from app.engine.local.devices import upload
 from app.engine.local.runners.attention import KVCache, PackedStep, packed_attention
+from app.engine.local.runners.rotations import fixed_length
 from app.engine.local.runners.taps import capture
 from app.engine.local.sequence import Feed
 
@@ -86,13 +87,15 @@ class StockRunner:
         names = [n for n in ("cache", "past_key_values", "cache_params", "state") if n in accepted]
         self._cache_name = names[0] if names and use_cache else None
         self._trims_logits = "logits_to_keep" in accepted
+        self._switch = fixed_length(model.config.get_text_config(), ("longrope",))
 
     def run(self, feeds: list[Feed]) -> PassOutput:
         (feed,) = feeds
         device = self.model.device
         options: dict[str, Any] = {"use_cache": self._cache_name is not None}
         first = 0  # With no cache to go on from, the sequence is read again from its start.
-        if self._cache_name and feed.sequence.stock_cache is not None:
+        stale = self._switch in range(feed.start, feed.end)  # Its keys were turned the short way.
+        if self._cache_name and feed.sequence.stock_cache is not None and not stale:
             options[self._cache_name], first = feed.sequence.stock_cache, feed.start
         kept = max(feed.end - feed.predicting.start, 1)
         if self._trims_logits:

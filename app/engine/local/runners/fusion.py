@@ -20,6 +20,7 @@ def fuse(model: Any) -> None:
     decoder.rotary_emb = SignedRotation(decoder.rotary_emb)
     for index in range(len(decoder.layers)):
         decoder.layers[index] = FusedBlock(decoder.layers[index], index)
+        torch.cuda.empty_cache()  # Or the next layer would take part of each block just freed.
 
 
 class SignedRotation(nn.Module):
