@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 INSTALL += --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-ray lint probes
+.PHONY: run test test-ray gpu-check lint probes
 
 # Flags go in ARGS: make run ARGS="--model HuggingFaceTB/SmolLM2-360M-Instruct"
 run: .venv/.run
@@ -19,6 +19,9 @@ test: .venv/.dev
 test-ray: .venv/.dev
 	$(INSTALL) --editable '.[ray]'
 	$(BIN)/pytest tests/shipping/test_ray.py $(ARGS)
+
+gpu-check: .venv/.run
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The CUDA path. All but the first test need a card."""
+"""The CUDA path. What a CPU can stand in for runs there too, and the rest needs a card."""
 
 from dataclasses import replace
 
@@ -23,13 +23,24 @@ from app.engine.local import sampling
 from app.engine.local.runners.eager import PackedRunner
 from app.engine.local.runners.fusion import fuse
 from app.engine.local.sequence import Feed, Sequence
+from app.engine.local.weights import load_weights
 
 EVERYTHING = Sampling(0.8, 0.9, 40, presence_penalty=0.5, repetition_penalty=1.1, seed=0)
+NEEDS_CUDA = (
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+)
 
 
 def gpu(test):
-    skip = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-    return pytest.mark.gpu(skip(test))
+    return NEEDS_CUDA[0](NEEDS_CUDA[1](test))
+
+
+@pytest.fixture(scope="module")
+def gentle_folder(tmp_path_factory):
+    """Its layers do not magnify rounding. On a CPU, 4 bits need widths that are multiples of 64."""
+    folder = tmp_path_factory.mktemp("gentle")
+    return tiny.build(folder, intermediate_size=128, initializer_range=0.08)
 
 
 def mixed_step(runner):
@@ -87,24 +98,26 @@ def test_float32_equals_transformers_and_batched_equals_alone(tmp_path, architec
         assert_as_transformers(reply, stock(folder))
 
 
-@gpu
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=NEEDS_CUDA)])
 @pytest.mark.parametrize(
     ("settings", "runner", "tolerance"),
     [
-        ({}, "fused", 0.15),
-        ({"dtype": "float16"}, "fused", 0.05),
-        ({"device_map": "auto"}, "stock", 0.15),
-        ({"quantize": "8bit"}, "packed", 0.3),
-        ({"quantize": "4bit"}, "packed", 0.8),
+        ({"dtype": "bfloat16"}, "fused", 0.04),
+        ({"dtype": "float16"}, "fused", 0.005),
+        ({"dtype": "bfloat16", "device_map": "auto"}, "stock", 0.04),
+        ({"dtype": "float16", "quantize": "8bit"}, "packed", 0.06),
+        ({"dtype": "float16", "quantize": "4bit"}, "packed", 0.04),
     ],
+    ids=str,
 )
-def test_half_precision_stays_near_float32(llama_folder, stock_llama, settings, runner, tolerance):
-    chosen = {"device": None, "dtype": "auto", "kv_cache_tokens": None} | settings
-    with loaded(llama_folder, **chosen) as engine:
-        (reply,) = run(engine, Request(prompt(20), 8, taps=engine.model.layers()))
-    assert (engine.model.checkpoint.device, engine.model.runner) == ("cuda:0", runner)
-    assert engine.model.checkpoint.dtype in ("bfloat16", "float16")
-    assert_as_transformers(reply, stock_llama, tolerance)
+def test_low_precision_agrees_with_transformers_on_the_same_weights(
+    gentle_folder, device, settings, runner, tolerance
+):
+    """Against unquantised weights, a tolerance that let 4 bits pass would let a fault pass too."""
+    with loaded(gentle_folder, device=device, **settings) as engine:
+        (reply,) = run(engine, Request(prompt(20), 8, taps=every_tap(engine)))
+    assert engine.model.runner == runner
+    assert_as_transformers(reply, load_weights(engine.model.checkpoint), tolerance)
 
 
 @gpu
