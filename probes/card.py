@@ -140,6 +140,7 @@ class BasisCard(Measured):
 class ClaimsCard(_Part):
     finder_tap: str
     scope: StackCard
+    form: StackCard
     kind: StackCard
     bases: dict[Basis, BasisCard] = Field(min_length=1)
 

@@ -18,6 +18,7 @@ from probes.words import Place, markup, overlap, whole_words
 
 # What a prompt asks for. `nothing` is fiction or talk, and `reasoning` is worked out, not recalled.
 Scope = Literal["knowledge", "sources", "nothing", "reasoning", "language"]
+Form = Literal["short", "open"]  # Whether a prompt has one answer.
 Kind = Literal["claim", "refusal", "language", "other"]  # Of a sentence.
 
 LONGEST_VALUE = 8  # Words. A longer string in JSON has details of its own.
@@ -89,6 +90,7 @@ class BasisHeads:
 @dataclass(frozen=True)
 class ClaimHeads:
     scope: Stack
+    form: Stack
     kind: Stack
     finder: DetailFinder
     bases: Mapping[Basis, BasisHeads]
@@ -98,6 +100,7 @@ class ClaimHeads:
         return ClaimsCard(
             finder_tap=self.finder.tap,
             scope=self.scope.card,
+            form=self.form.card,
             kind=self.kind.card,
             bases={basis: heads.card for basis, heads in self.bases.items()},
         )
@@ -105,7 +108,8 @@ class ClaimHeads:
     @property
     def taps(self) -> tuple[str, ...]:
         scoring = [stack for heads in self.bases.values() for stack in (heads.detail, heads.claim)]
-        read = [tap for stack in (self.scope, self.kind, *scoring) for tap in stack.taps]
+        stacks = (self.scope, self.form, self.kind, *scoring)
+        read = [tap for stack in stacks for tap in stack.taps]
         return tuple(dict.fromkeys([self.finder.tap, *read]))
 
 

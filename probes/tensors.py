@@ -39,7 +39,7 @@ def to_tensors(probe: Probe) -> Tensors:
         for field in ("scope", "mean", "deviation"):
             parts[f"{name}/router.{field}"] = getattr(skill.router, field, None)
     if claims := probe.claims:
-        parts |= {f"{_CLAIMS}/scope": claims.scope, f"{_CLAIMS}/kind": claims.kind}
+        parts |= {f"{_CLAIMS}/{name}": getattr(claims, name) for name in ("scope", "form", "kind")}
         parts[f"{_CLAIMS}/finder"] = claims.finder.tagger
         for basis, heads in claims.bases.items():
             for field in ("detail", "claim", "seen"):
@@ -108,6 +108,7 @@ class _Stored:
         }
         return ClaimHeads(
             self._stack(f"{_CLAIMS}/scope", card.scope),
+            self._stack(f"{_CLAIMS}/form", card.form),
             self._stack(f"{_CLAIMS}/kind", card.kind),
             DetailFinder(card.finder_tap, self._linear(f"{_CLAIMS}/finder", 2, 3 * self.hidden)),
             bases,

@@ -1,7 +1,7 @@
 """Claim heads that read what a test plants in the fake engine's activations.
 
-Left alone, every prompt is an open request, every sentence a claim with no detail, and every claim
-about 0.95 likely.
+Left alone, a prompt that no skill takes is an open request, every sentence a claim with no detail,
+and every claim about 0.95 likely.
 
     planted.detail(server.engine, "1983", wrong=True)
     planted.kind(server.engine, "Hello there.", "other")
@@ -18,13 +18,13 @@ import tiny
 from app.scoring.lookup import describe
 from probes import folder
 from probes.card import BasisCard, Decoding, Reading, Recipe, StackCard
-from probes.claims import BasisHeads, ClaimHeads, DetailFinder, Kind, Scope
+from probes.claims import BasisHeads, ClaimHeads, DetailFinder, Form, Kind, Scope
 from probes.linear import Linear
 from probes.probe import Probe
 from probes.stack import Stack
 
 TAP, HIDDEN = "model.layers.0", fake_engine.HIDDEN
-DETAIL, WRONG, KINDS, SCOPES = 0, 1, 10, 20  # Axes.
+DETAIL, WRONG, KINDS, SCOPES, FORMS = 0, 1, 10, 20, 26  # Axes.
 
 
 def detail(engine, text, *, wrong=False):
@@ -37,6 +37,10 @@ def kind(engine, text, name):
 
 def scope(engine, name):
     engine.dictate("assistant\n", fake_engine.axis(SCOPES + get_args(Scope).index(name)), tap=TAP)
+
+
+def form(engine, name):
+    engine.dictate("assistant\n", fake_engine.axis(FORMS + get_args(Form).index(name)), tap=TAP)
 
 
 def heads(bases=("knowledge", "sources"), certificates=()):
@@ -66,6 +70,7 @@ def heads(bases=("knowledge", "sources"), certificates=()):
     tagger[0, HIDDEN + DETAIL] = 1
     return ClaimHeads(
         classes("prompt_mean", get_args(Scope), SCOPES),
+        classes("prompt_mean", get_args(Form), FORMS),
         classes("span_mean", get_args(Kind), KINDS),
         DetailFinder(TAP, Linear(tagger, np.float32([-50, -1]))),
         {basis: BasisHeads(card, judge, judge) for basis in bases},

@@ -1,45 +1,64 @@
 #!/bin/bash
-# Rebuilds the bundled probes in place: [SKILLS="NAME..."] rebuild.sh DATA SIZE...
+# Rebuilds the bundled probes in place: [STAGES="answers claims certify"] rebuild.sh DATA SIZE...
 set -euo pipefail
 data=$1
 shift
+here=$(dirname "$0")
 cut=$(mktemp -d)
 trap 'rm -r "$cut"' EXIT
 
-# skill NAME "TASK:ROWS:TEST_ROWS..." [flags for train]. Each after a probe's first extends it.
-skill() {
-  local sources=() part task rows test_rows
-  if [[ -z ${SKILLS:-} || " $SKILLS " == *" $1 "* ]]; then
-    for part in $2; do
-      IFS=: read -r task rows test_rows <<<"$part"
-      head -n "$rows" "$data/$task.train.jsonl" >"$cut/$task.train.jsonl"
-      head -n "$test_rows" "$data/$task.test.jsonl" >"$cut/$task.test.jsonl"
-      sources+=(--data "$cut/$task.train.jsonl" --test-data "$cut/$task.test.jsonl")
-    done
-    misgiving train --skill "$1" "${sources[@]}" "${@:3}" \
-      --layers "$layers" --report quick "${base[@]}" --out "$out"
-    rm "$out/report.html" # It quotes the data.
-  fi
+stage() { [[ " ${STAGES:-answers claims certify} " == *" $1 "* ]]; }
+
+# rows NAME.SPLIT COUNT [FIRST]: prints the name of a file that holds those rows of a data set.
+rows() {
+  local first=${3:-1}
+  gzip -cdf "$data"/*/"$1".jsonl* | sed -n "$first,$((first + $2 - 1))p" >"$cut/$1.jsonl"
+  echo "$cut/$1.jsonl"
+}
+
+# Each call after a probe's first extends it.
+train() {
+  misgiving train "$@" --layers "$layers" --report quick "${base[@]}" --out "$out"
+  rm "$out/report.html" # It quotes the data.
   base=(--probe "$out")
 }
 
-# resample ROWS. On rows that neither a skill nor a certificate is fitted on.
-resample() {
-  tail -n 1300 "$data/triviaqa.train.jsonl" >"$cut/resampled.jsonl"
-  misgiving resample --data "$cut/resampled.jsonl" --limit "$1" --resamples 10 \
-    --probe "$out" --out "$out"
+# skill NAME "SET:ROWS:TEST_ROWS..." [flags for train]
+skill() {
+  local sources=() each name count tested
+  for each in $2; do
+    IFS=: read -r name count tested <<<"$each"
+    sources+=(--data "$(rows "$name.train" "$count")" --test-data "$(rows "$name.test" "$tested")")
+  done
+  ! stage answers || train --skill "$1" --no-claims "${sources[@]}" "${@:3}"
 }
 
-# certify ROWS. On the file's last rows, which no skill is fitted on. A new skill voids it.
+# resample ROWS: on rows that neither a head nor a certificate is fitted on.
+resample() {
+  ! stage answers || misgiving resample --data "$(rows triviaqa.train "$1" 14836)" \
+    --resamples 10 --probe "$out" --out "$out"
+}
+
+# claims "SET:ROWS..." [flags for train]: the claim heads, and the reading skill on their material.
+claims() {
+  local sources=() each
+  for each in $1; do sources+=(--data "claims=$(rows "${each%:*}.train" "${each#*:}")"); done
+  ! stage claims || train "${sources[@]}" --data "claims=$(rows triviaqa.train 300 6001)" \
+    --data reading=invented_articles --data "reading=$(rows squad2.train 300)" \
+    --data "reading=$(rows nq_context.train 60)" --test-data "reading=$(rows squad2.test 528)" \
+    --facts "$data/facts" "${@:2}"
+}
+
+# On TriviaQA's last rows. Whatever is trained later voids it.
 certify() {
-  tail -n "$1" "$data/triviaqa.train.jsonl" >"$cut/unseen.jsonl"
-  misgiving certify --data "$cut/unseen.jsonl" --probe "$out" --out "$out"
+  ! stage certify || misgiving certify --data "$(rows triviaqa.train 500 15636)" \
+    --probe "$out" --out "$out"
 }
 
 for size in "$@"; do
   export MISGIVING_MODEL=HuggingFaceTB/SmolLM2-$size-Instruct
-  out=$(dirname "$0")/SmolLM2-$size-Instruct
-  base=(${SKILLS:+--probe "$out"})
+  out=$here/SmolLM2-$size-Instruct base=()
+  stage answers || base=(--probe "$out")
   case $size in
   135M)
     layers=14,18,22
@@ -48,23 +67,26 @@ for size in "$@"; do
   360M)
     layers=14,18,22
     skill facts "triviaqa:4000:1000 hotpotqa:1000:300" --error-types --resampled 600 --resamples 10
-    skill reading "nq_context:400:150 hotpotqa_context:350:150"
-    skill math math:500:150 --max-tokens 256
+    skill math math:500:150
     skill coreference winobias:500:200
     skill inference nli:500:200
     skill sentiment imdb:300:150
     resample 350
+    layers=10,14,18,22,26
+    claims "ragtruth_qa:687 ragtruth_summary:120 ragtruth_data2txt:90" --material 0.3 \
+      --subjects 600 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
     ;;
   1.7B)
     layers=11,14,17
     skill facts triviaqa:2000:1000
-    skill reading "nq_context:160:60 hotpotqa_context:160:60"
-    skill math math:220:100 --max-tokens 256
+    skill math math:220:100
     skill coreference winobias:300:120
     skill inference nli:300:100
     skill sentiment imdb:200:80
     resample 110
-    certify 500
+    layers=8,11,14,17,20
+    claims "ragtruth_qa:480 ragtruth_summary:48 ragtruth_data2txt:36" --material 0.2 --subjects 450
+    certify
     ;;
   *)
     echo "There is no bundled probe of size $size." >&2

@@ -298,6 +298,14 @@ def test_a_short_answer_keeps_its_skill_and_is_never_found_in_a_refusal(tmp_path
         assert both_ways(server, REPLY, correctness={"skill": "claims"})[1]["skill"] == "claims"
 
 
+def test_an_open_request_is_kept_from_a_skill_whose_router_would_take_it(tmp_path):
+    with serving.serve(*planted.with_probe(tmp_path, skills={"facts": "knowledge"})) as server:
+        plant(server.engine)
+        planted.form(server.engine, "open")
+        assert both_ways(server, REPLY)[1]["skill"] == "claims"
+        assert both_ways(server, REPLY, correctness={"skill": "facts"})[1]["skill"] == "facts"
+
+
 def test_a_worked_reply_has_one_claim_which_is_its_answer(tmp_path):
     with serving.serve(*planted.with_probe(tmp_path, skills={"math": None})) as server:
         _, verdict = both_ways(server, "Add them. That is 12. So it is 29.")

@@ -44,3 +44,28 @@ def test_whatever_the_tagger_says_a_span_cuts_no_word_or_number(text, width, see
     assert text[span.start : span.end] == text[span.start : span.end].strip() != ""
     for word in re.finditer(r"\w+(?:(?<=\d)[.,]\d\w*)*", text):
         assert not any(word.start() < cut < word.end() for cut in (span.start, span.end))
+
+
+@pytest.mark.parametrize(
+    ("text", "part", "whole"),
+    [
+        ("It takes 2 to 3 days at most.", "2", "2 to 3 days"),
+        ("It takes 5-10 business days.", "10", "5-10 business days"),
+        ("It is $29 a month.", "29", "$29"),
+        ("It is $29 a month.", "$", "$29"),
+        ("It rose 20% in all.", "20", "20%"),
+        ("From March 1879 – 18 April", "1879", "1879"),
+    ],
+)
+def test_a_span_never_cuts_a_quantity(text, part, whole):
+    start = text.index(part)
+    assert text[slice(*whole_words(text, start, start + len(part)))] == whole
+
+
+@pytest.mark.parametrize("text", ["1. Korsvik", "See [1], Korsvik"])
+def test_a_span_is_never_a_lists_number_or_a_citation_mark(text):
+    trace = trace_of(text, width=1)
+    log_odds = np.full((len(text), 3), -5, np.float32)
+    log_odds[text.index("K")], log_odds[text.index("1")] = 0, 5
+    span = best_span(trace, log_odds)
+    assert text[span.start : span.end] == "Korsvik"

@@ -63,7 +63,7 @@ def quiz(
         and fact.detail.casefold() not in question.casefold()
     ]
     rows = [
-        (source, fact.setting.ask(question, [fact.detail]), SHORT_REPLY_TOKENS)
+        (source, fact.setting.ask(question, [fact.detail]), SHORT_REPLY_TOKENS, None)
         for fact, question in pairs
     ]
     asked = [(pair, q) for pair, q in zip(pairs, posed(collector, rows, asking), strict=True) if q]

@@ -17,8 +17,7 @@ Posed = tuple[Lesson, Question]
 
 
 def pose_lessons(collector: Collector, lessons: Sequence[Lesson], asking: Asking) -> list[Posed]:
-    lessons = [lesson for lesson in lessons if lesson.schema is None]
-    rows = [(lesson.source, lesson.row, lesson.max_tokens) for lesson in lessons]
+    rows = [(each.source, each.row, each.max_tokens, each.schema) for each in lessons]
     pairs = []
     for lesson, question in zip(lessons, posed(collector, rows, asking), strict=True):
         if question and lesson.temperature:

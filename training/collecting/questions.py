@@ -6,6 +6,7 @@ from random import Random
 
 from app.engine.interface import Sampling
 from app.errors import UserError
+from app.text.constraints import Schema
 from app.text.dialects import END_THINK
 from app.text.prompt import Conversation, Message, PromptError
 from probes.card import Basis
@@ -42,12 +43,13 @@ def _user_turn(row: Row) -> str:
     return "\n\n".join(parts)
 
 
-def order_for(collector: Collector, row: Row, asking: Asking, max_tokens: int) -> Order | None:
+def order_for(
+    collector: Collector, row: Row, asking: Asking, max_tokens: int, schema: Schema | None = None
+) -> Order | None:
     """None if it does not fit in the model's context. Raises PromptError."""
     prompts = collector.prompts
-    prompt = prompts.render(
-        Conversation(conversation(row, asking.system_prompt), (), asking.template_options)
-    )
+    messages = conversation(row, asking.system_prompt)
+    prompt = prompts.render(Conversation(messages, (), asking.template_options, schema=schema))
     if (response := row.response) is None:
         order = Order(prompt, max_tokens + asking.thinking_tokens)
     else:
@@ -59,21 +61,20 @@ def order_for(collector: Collector, row: Row, asking: Asking, max_tokens: int) -
 
 def pose(collector: Collector, sources: Sequence[Source], asking: Asking) -> list[Question]:
     pairs = [(source, row) for source in sources for row in source.rows]
-    lengths = [(source.name, row, asking.max_tokens or source.max_tokens) for source, row in pairs]
-    return [question for question in posed(collector, lengths, asking) if question]
+    rows = [(s.name, row, asking.max_tokens or s.max_tokens, None) for s, row in pairs]
+    return [question for question in posed(collector, rows, asking) if question]
 
 
 def posed(
-    collector: Collector, rows: Sequence[tuple[str, Row, int]], asking: Asking
+    collector: Collector, rows: Sequence[tuple[str, Row, int, Schema | None]], asking: Asking
 ) -> list[Question | None]:
-    """Each row comes with its source and its longest reply. None: the model cannot take it."""
+    """Each row comes with its source, longest reply and schema. None: the model cannot take it."""
     questions: list[Question | None] = []
     too_long = []
-    for (source, row, length), group in zip(
-        rows, splits.groups([r for _, r, _ in rows]), strict=True
-    ):
+    groups = splits.groups([row for _, row, _, _ in rows])
+    for (source, row, length, schema), group in zip(rows, groups, strict=True):
         try:
-            order = order_for(collector, row, asking, length)
+            order = order_for(collector, row, asking, length, schema)
         except PromptError as error:
             if row.origin != ORIGIN:
                 raise UserError(f"{row.origin or source}: {error}") from error

@@ -12,13 +12,14 @@ from app.scoring.verdict import Claim, Detail
 from app.text.segments import segments
 from probes import features
 from probes.card import CORRECTNESS, GREEDY, Basis, BasisCard, Decoding, Pooling, Reading, Recipe
-from probes.claims import BasisHeads, DetailFinder, Kind, Scope, joint
+from probes.claims import BasisHeads, DetailFinder, Form, Kind, Scope, joint
 from probes.linear import sigmoid
+from probes.probe import Skill
 from probes.span import Span
 from probes.stack import Stack
 from probes.trace import Floats
 from training.examples import Checked, Marked
-from training.fitting.stack import UNLABELLED, Classes, Unit, fit_stack
+from training.fitting.stack import UNLABELLED, Classes, Part, Unit, fit_stack
 from training.lessons.closed_book import OTHER_LANGUAGES
 
 TELLING_C = 0.01  # For what a prompt or a sentence is, which activations show plainly.
@@ -38,6 +39,20 @@ def fit_scope(marked: Sequence[Marked], taps: Sequence[str]) -> Stack:
     recipe = _recipe(taps[::2], ["prompt_mean", "prompt_end"], features.PROMPT_STATISTICS)
     scopes = [each.lesson.scope for each in distinct]
     return _fit_classes([Unit(each) for each in distinct], scopes, get_args(Scope), recipe)
+
+
+def fit_form(marked: Sequence[Marked], taps: Sequence[str]) -> Stack:
+    """JSON has no one answer whatever its prompt, so it teaches nothing here."""
+    distinct = {
+        each.question.order.prompt: each
+        for each in marked
+        if each.lesson.scope in get_args(Basis)
+        and each.lesson.short is not None
+        and each.lesson.schema is None
+    }.values()
+    recipe = _recipe(taps[::2], ["prompt_mean", "prompt_end"], ())
+    forms = ["short" if each.lesson.short else "open" for each in distinct]
+    return _fit_classes([Unit(each) for each in distinct], forms, get_args(Form), recipe)
 
 
 def fit_kind(marked: Sequence[Marked], taps: Sequence[str]) -> Stack:
@@ -63,9 +78,16 @@ class _Found:
 
 
 def fit_basis(
-    basis: Basis, marked: Sequence[Marked], finder: DetailFinder, taps: Sequence[str]
+    basis: Basis,
+    marked: Sequence[Marked],
+    finder: DetailFinder,
+    taps: Sequence[str],
+    answer_head: Skill | None = None,
 ) -> tuple[BasisHeads, list[Checked]] | None:
-    """Also returns the claims, each judged by heads that never saw it. None: too few marks."""
+    """Also returns the claims, each judged by heads that never saw it. None: too few marks.
+
+    `answer_head` was fitted on other rows, and what it says of a detail is one more input.
+    """
     found = [claim for each in marked for claim in _claims(each, finder)]
     units = [replace(claim.unit, span=detail) for claim in found for detail in claim.details]
     labels = _labels(
@@ -76,7 +98,10 @@ def fit_basis(
     if min((labels == 0).sum(), (labels == 1).sum()) < FEWEST_OF_EACH:
         return None
     recipe = _recipe(taps, ["before_span", "span_last", "span_mean"], _STATISTICS[basis])
-    detail, log_odds = fit_stack(units, labels, _weights(units), recipe, [CORRECTNESS], JUDGING_C)
+    lent = _parts_of(answer_head) if answer_head else []
+    detail, log_odds = fit_stack(
+        units, labels, _weights(units), recipe, [CORRECTNESS], JUDGING_C, lent
+    )
     of_details = iter(sigmoid(log_odds[:, 0]).tolist())
 
     spans = [replace(c.span, details=tuple(next(of_details) for _ in c.details)) for c in found]
@@ -106,6 +131,13 @@ def fit_basis(
     )
     seen = frozenset(each.question.digest for each in marked)
     return BasisHeads(card, detail, claim, seen), list(checked.values())
+
+
+def _parts_of(skill: Skill) -> list[Part]:
+    recipe = skill.card.recipe
+    weight = skill.heads.weight[skill.card.heads.index(CORRECTNESS)]
+    of_readings = weight[: len(weight) - len(recipe.statistics)]
+    return list(zip(recipe.readings, of_readings.reshape(len(recipe.readings), -1), strict=True))
 
 
 def _sentences(marked: Marked) -> Iterator[tuple[Unit, Span]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from probes.card import Recipe, StackCard
+from probes.card import Reading, Recipe, StackCard
 from probes.features import pool, statistics
 from probes.linear import Linear
 from probes.span import Span
@@ -25,6 +25,7 @@ DECAY = 8.0  # Of the network's weights, against a loss that is summed over rows
 STEPS = 150
 
 Classes = NDArray[np.int64]  # An output's number or, where there is one output, 1 and 0.
+Part = tuple[Reading, Floats]  # With its weights: [hidden].
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,17 @@ def fit_stack(
     recipe: Recipe,
     outputs: Sequence[str],
     c: float,
+    lent: Sequence[Part] = (),
 ) -> tuple[Stack, Floats]:
-    """Also returns every unit's log-odds, labelled or not, from parts that never saw its group."""
+    """Also returns every unit's log-odds, labelled or not, from parts that never saw its group.
+
+    Parts that are `lent` to a stack with one output are taken as they are.
+    """
     folds = splits.folds([unit.marked.question.group for unit in units])
     known = labels != UNLABELLED
     targets = [1] if len(outputs) == 1 else range(len(outputs))
     parts, said = [], []
-    for inputs in _readings(units, recipe):
+    for inputs in _readings(units, recipe.readings):
         for target in targets:
             fitted = cross_fit(inputs[known], labels[known] == target, folds[known], c)
             own = np.empty(len(units), np.float32)
@@ -57,6 +62,11 @@ def fit_stack(
                 own[folds == fold] = inputs[folds == fold] @ model.weight[0] + model.bias
             parts.append(fitted.mean.weight[0])
             said.append(own - fitted.mean.bias)
+    borrowed = tuple(reading for reading, _ in lent)
+    for (_, weight), inputs in zip(lent, _readings(units, borrowed), strict=True):
+        parts.append(weight)
+        said.append(inputs @ weight)
+    recipe = Recipe(readings=recipe.readings + borrowed, statistics=recipe.statistics)
     figures = [
         statistics(recipe.statistics, trace, unit.span) for unit, trace in _traces(units, ())
     ]
@@ -127,10 +137,10 @@ def _solve(
     )
 
 
-def _readings(units: Sequence[Unit], recipe: Recipe) -> Iterator[Floats]:
+def _readings(units: Sequence[Unit], readings: Sequence[Reading]) -> Iterator[Floats]:
     """[units, hidden] for each reading. One tap at a time is all that memory ever holds."""
-    for tap, readings in groupby(recipe.readings, lambda reading: reading.tap):
-        poolings = [reading.pooling for reading in readings]
+    for tap, of_tap in groupby(readings, lambda reading: reading.tap):
+        poolings = [reading.pooling for reading in of_tap]
         pooled = None
         for at, (unit, trace) in enumerate(_traces(units, [tap])):
             if pooled is None:

@@ -52,4 +52,4 @@ def _within(text: str, start: int, end: int) -> Iterator[Place]:
 def shape(detail: str) -> str:
     """The same for 1867 and 1923, for $9 and $29, and for Marie Curie and Niels Bohr."""
     figures = re.sub(r"\d{1,3}(?:[.,]\d+)*", "9", re.sub(r"\d{4}", "Y", detail))
-    return figures if figures != detail else re.sub(r"\w+", "a", detail)
+    return figures if any(map(str.isdigit, detail)) else re.sub(r"\w+", "a", detail)

@@ -101,7 +101,7 @@ def _of_book(facts: Facts, said: _Said) -> _Found:
         return _year(
             facts, said, r"(?:is|was) an? (?:\w+ )?$|(?i:publi(?:shed|cation)|released)[^Y.]{0,30}$"
         )
-    title = r"(?: (?:the )?N? ?(?:\w+ )?(?:author|writer|novelist))?"
+    title = r"(?: (?:the )?N? ?(?:\w+ )?(?:author|writer|novelist),?)?"
     cue = rf"(?:(?:novel|book|memoir|story|[Ww]ritten|authored) by{title}|[Aa]uthor:)"
     if (
         facts["author"]

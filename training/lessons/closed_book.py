@@ -52,11 +52,13 @@ def closed_book(share: float) -> Iterator[Lesson]:
                 yield Lesson(asked(prompt), "fiction", "nothing", of_nothing, IDLE_REPLY_TOKENS)
     for kind, scope in _CONTRASTS.items():
         for prompt in some(material("contrast")[kind], share):
-            yield Lesson(replace(asked(prompt), response=""), kind, scope, short=True)
+            yield Lesson(replace(asked(prompt), response=""), kind, scope, short=None)
     for language, exchanges in material("languages").items():
         scope = "knowledge" if language == "asked_in_english" else "language"
         for request, reply in some(exchanges, share):
-            yield Lesson(replace(asked(request), response=reply), OTHER_LANGUAGES, scope)
+            yield Lesson(
+                replace(asked(request), response=reply), OTHER_LANGUAGES, scope, short=None
+            )
 
 
 def asked(request: str, group: str | None = None) -> Row:
@@ -97,7 +99,7 @@ def _refusals(share: float) -> Iterator[Lesson]:
         for pool in (requests, short):
             request = Random(number).choice(pool)
             yield Lesson(
-                refusing(asked(request, wording), wording), "refusals", "knowledge", short=True
+                refusing(asked(request, wording), wording), "refusals", "knowledge", short=None
             )
 
 

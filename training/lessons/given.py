@@ -1,13 +1,15 @@
-"""Lessons from an operator's rows: replies with marks, or prompts whose replies a judge marks."""
+"""Lessons from an operator's rows: replies with marks, or prompts with answers or for a judge."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from app.errors import UserError
 from app.text.sources import with_sources
+from probes.claims import Scope
 from training import splits
 from training.data.sources import Source
-from training.lessons.lesson import LONG_REPLY_TOKENS, Lesson
+from training.lessons.lesson import LONG_REPLY_TOKENS, Lesson, of_answer
 from training.row import Mark, Row
 
 
@@ -22,8 +24,13 @@ def given(source: Source, max_tokens: int | None, *, judged: bool) -> Iterator[L
         if row.response and row.correct and not row.marks:
             row = replace(row, marks=(Mark(0, len(row.response), "right"),))
         has_sources = bool(row.context) or any(m["role"] == "tool" for m in row.messages)
+        scope: Scope = "sources" if has_sources else "knowledge"
+        if row.response is None and (row.answers or row.unanswerable):
+            usable += 1
+            length = max_tokens or source.max_tokens
+            yield Lesson(row, source.name, scope, partial(of_answer, row), length, short=True)
         # Another model's text teaches nothing of what this one knows.
-        if (row.marks or (judged and (row.reference or row.context))) and (
+        elif (row.marks or (judged and (row.reference or row.context))) and (
             has_sources or not row.writer
         ):
             usable += 1
@@ -31,16 +38,16 @@ def given(source: Source, max_tokens: int | None, *, judged: bool) -> Iterator[L
             yield Lesson(
                 _laid_out(row),
                 source.name,
-                "sources" if has_sources else "knowledge",
+                scope,
                 None,
                 length,
                 short=bool(row.answers or row.correct is not None),
             )
     if not usable:
         raise UserError(
-            f"Nothing can mark the claims of {source.name}. Its rows need replies with marked "
-            "spans (and passages, if another model wrote them), or else a reference text or "
-            "passages, and a judge: --judge-url."
+            f"Nothing can mark the claims of {source.name}. Its rows need answers, or replies "
+            "with marked spans (and passages, if another model wrote them), or else a reference "
+            "text or passages, and a judge: --judge-url."
         )
 
 

@@ -29,7 +29,7 @@ class Lesson:
     max_tokens: int = LONG_REPLY_TOKENS
     temperature: float = 0.0
     exact: bool = False  # The narrower of its marks are all of its details, no more and no less.
-    short: bool = False  # A skill for short answers may take its prompt.
+    short: bool | None = False  # Its prompt has one answer. None: that may be.
     schema: Mapping[str, Any] | None = None  # That the reply is made to follow.
 
     @property

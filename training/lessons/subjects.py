@@ -27,7 +27,7 @@ DESCRIPTION_TOKENS = 72
 SAMPLED_SHARE = 0.15
 FAMOUS_SHARE = 0.1  # Of a table, which is sorted by fame. Their articles serve as true prose.
 # For each so many subjects that are described, one gives each other kind of lesson.
-PROSE_EVERY, JSON_EVERY, EXTRACTION_EVERY = 8, 3, 6
+PROSE_EVERY, JSON_EVERY, EXTRACTION_EVERY = 10, 5, 12
 
 _FIELDS = {  # A key that a schema might have, and the column that holds its value.
     "people": {
@@ -98,7 +98,8 @@ def subjects(table: Sequence[Facts], count: int) -> list[Facts]:
 
 
 def _from_table(name: str, table: Sequence[Facts], count: int) -> Iterator[Lesson]:
-    chosen = subjects(table, count)
+    # Asked by its title, the model may rightly describe the film that one is a remake of.
+    chosen = [facts for facts in subjects(table, count) if "remake" not in (facts["lead"] or "")]
     yield from (description(name, facts) for facts in chosen)
     yield from (recall(name, facts) for facts in chosen[::JSON_EVERY])
     with_leads = [facts for facts in chosen if facts.get("lead")]

@@ -1,19 +1,20 @@
 """Trains the claim heads: collect and mark the lessons, fit, and keep what measures up."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import get_args
 
 from app.scoring.detector import Detector
 from probes.card import CLAIMS, Basis, DataCard
 from probes.claims import BasisHeads, ClaimHeads, DetailFinder
-from probes.probe import Probe
+from probes.probe import Probe, Skill
+from probes.router import route
 from training.collecting.collector import Collector
 from training.collecting.lessons import Posed, mark, pose_lessons
 from training.examples import Example, Marked, check
-from training.fitting.claims import fit_basis, fit_kind, fit_scope
+from training.fitting.claims import fit_basis, fit_form, fit_kind, fit_scope
 from training.fitting.finder import fit_finder
 from training.fitting.layers import named_layers, usual_layers
 from training.fitting.span_head import span_tap
@@ -78,9 +79,8 @@ class ClaimTraining:
     @property
     def open_requests(self) -> list[Marked]:
         """Those that no skill for short answers should take."""
-        return list(
-            {m.question.order.prompt: m for m in self.marked if not m.lesson.short}.values()
-        )
+        own = {m.question.order.prompt: m for m in self.marked if m.lesson.short is False}
+        return list(own.values())
 
     def train(self, skills: Mapping[str, Trained], base: Probe | None) -> TrainedClaims:
         """Heads that `base` has are kept, unless new ones beat them on the new rows."""
@@ -98,19 +98,44 @@ class ClaimTraining:
         bases, sections, advice = dict(old.bases if old else {}), [], Advice()
         for basis in get_args(Basis):
             own = [each for each in marked if each.lesson.scope == basis]
-            heads, section, notes = self._basis(basis, own, finder, base)
+            heads, section, notes = self._basis(
+                basis, own, finder, base, self._answer_head(basis, base, skills)
+            )
             if heads:
                 bases[basis] = heads
             sections += [section] if section else []
             advice += notes.about(f"{CLAIMS}/{basis}")
         if not bases:
             return TrainedClaims(None, sections, advice)
-        scope, kind = (
-            (old.scope, old.kind)
-            if old
-            else (fit_scope(marked, self.taps), fit_kind(marked, self.taps))
-        )
-        return TrainedClaims(ClaimHeads(scope, kind, finder, bases), sections, advice)
+        if old:
+            return TrainedClaims(replace(old, bases=bases), sections, advice)
+        scope, form, kind = (fit(marked, self.taps) for fit in (fit_scope, fit_form, fit_kind))
+        return TrainedClaims(ClaimHeads(scope, form, kind, finder, bases), sections, advice)
+
+    def with_bases_told(self, base: Probe) -> Probe:
+        """An older skill does not say what its answers rest on. The prompts that it takes do."""
+        routers = {name: skill.router for name, skill in base.skills.items()}
+        taps = [router.tap for router in routers.values() if router]
+        older = {name for name, skill in base.skills.items() if skill.seen is None}
+        changes: dict[str, dict[str, object]] = {}
+        for basis in get_args(Basis) if older and not base.claims else ():
+            own = [m for m in self.marked if m.lesson.short and m.lesson.scope == basis]
+            replies = self.collector.collect([m.question.order for m in own], taps, "Routing")
+            taken = Counter(route(routers, reply.trace(taps).prompt) for reply in replies)
+            for name in older - set(changes):
+                if taken[name] > len(own) / 2:
+                    changes[name] = {"basis": basis}
+        return base.with_cards(changes)
+
+    def _answer_head(
+        self, basis: Basis, base: Probe | None, replaced: Container[str]
+    ) -> Skill | None:
+        """A kept skill's, since its rows are not at hand to learn from."""
+        for name, skill in base.skills.items() if base else ():
+            card = skill.card
+            if name not in replaced and card.basis == basis and card.target == "correctness":
+                return skill
+        return None
 
     def _answers(self, trained: Trained) -> list[Marked]:
         """A skill's answers are details too, and often the only ones that the model wrote."""
@@ -125,12 +150,20 @@ class ClaimTraining:
         ]
 
     def _basis(
-        self, basis: Basis, marked: Sequence[Marked], finder: DetailFinder, base: Probe | None
+        self,
+        basis: Basis,
+        marked: Sequence[Marked],
+        finder: DetailFinder,
+        base: Probe | None,
+        answer_head: Skill | None,
     ) -> tuple[BasisHeads | None, ClaimSection | None, Advice]:
         given = [each for each in marked if each.lesson.row.origin != ORIGIN]
         if base and basis in base.bases and not given:
             return None, None, Advice()
-        if (fitted := fit_basis(basis, marked, finder, self.taps)) is None:
+        if answer_head:
+            orders = [each.question.order for each in marked if each.marks]
+            self.collector.collect(orders, answer_head.taps, "Reading for the answer head")
+        if (fitted := fit_basis(basis, marked, finder, self.taps, answer_head)) is None:
             return (
                 None,
                 None,

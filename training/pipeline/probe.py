@@ -1,6 +1,7 @@
 """One run of training, from a syllabus to a probe and the advice on serving it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,19 +69,18 @@ class Training:
         syllabus, share = self._within_budget(self._with_documents(syllabus))
         of_claims = self._claims(syllabus, share)
         trainings = {task.skill: self._skill(task) for task in syllabus.tasks}
-        for (
-            name,
-            training,
-        ) in trainings.items():  # Whatever stops a run shows here, so this is first.
+        # Whatever stops a run shows here, so this is first.
+        for name, training in trainings.items():
             say(f"The skill {name} reads {', '.join(training.taps)}.")
         others = of_claims.open_requests if of_claims and self.fitting.router else []
         skills = {name: training.train(others) for name, training in trainings.items()}
+        base = of_claims.with_bases_told(self.base) if of_claims and self.base else self.base
         claims = (
-            of_claims.train(skills, self.base)
+            of_claims.train(skills, base)
             if of_claims
-            else TrainedClaims(self.base.claims if self.base else None)
+            else TrainedClaims(base.claims if base else None)
         )
-        probe = self._assembled(skills, claims)
+        probe = self._assembled(base.skills if base else {}, skills, claims)
 
         advice = claims.advice
         for name, trained in skills.items():
@@ -149,11 +149,13 @@ class Training:
         questions += [question for _, question in of_claims.lessons] if of_claims else []
         return list(dict.fromkeys(question.order for question in questions))
 
-    def _assembled(self, skills: dict[str, Trained], claims: TrainedClaims) -> Probe:
+    def _assembled(
+        self, kept: Mapping[str, Skill], skills: dict[str, Trained], claims: TrainedClaims
+    ) -> Probe:
         """Skills draw traffic from each other, so old certificates lapse and new ones come last."""
         model = describe(self.collector.checkpoint)
         model = model.model_copy(update={"template_options": self.asking.template_options})
-        probe = Probe(model, self.base.skills if self.base else {}, claims.heads)
+        probe = Probe(model, kept, claims.heads)
         probe = probe.with_cards(
             {n: {"decodings": lapsed(card)} for n, card in probe.measured.items()}
         )
