@@ -18,6 +18,7 @@ from training.commands.data import data
 from training.commands.evaluate import evaluate
 from training.commands.grade import grade
 from training.commands.import_probe import import_probe
+from training.commands.publish import publish
 from training.commands.review import review
 from training.commands.score import score
 from training.commands.train import train
@@ -26,7 +27,7 @@ from training.commands.updating import certify, recalibrate, resample
 cli = typer.Typer(
     cls=Subcommands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-_ON_PROBES = (train, evaluate, analyze, recalibrate, resample, certify)
+_ON_PROBES = (train, evaluate, analyze, recalibrate, resample, certify, publish)
 for command in (serve, ask, score, *_ON_PROBES, data, grade, review):
     cli.command(cls=Subcommand)(command)
 cli.command("import", cls=Subcommand)(import_probe)

@@ -17,7 +17,9 @@ _FLAGS = {
     "max_connections": Flag("Beyond so many, the one silent longest is dropped.", min=1),
     "replicas": Flag("Serve from this many copies of the model, on Ray.", min=1),
     "ray_address": Flag("The Ray cluster for --replicas. By default a new local one."),
-    "probe": Flag("A probe's folder. By default your own, then a bundled one.", metavar="DIR"),
+    "probe": Flag(
+        "A folder, or hf://OWNER/NAME. By default your own, then a bundled one.", metavar="DIR"
+    ),
     "no_probe": Flag("Serve unscored, until a SIGHUP finds a probe."),
     "min_probability": Flag("Withhold answers below this probability.", min=0, max=1),
     "max_error_rate": Flag("Withhold answers to keep within this certified rate.", min=0, max=1),

@@ -11,6 +11,7 @@ from app.home import own_probe_folder
 from app.scoring.detector import Detector
 from app.text.prompt import PromptBuilder
 from probes import folder as probe_folder
+from probes import hub
 from probes.card import ModelCard
 from probes.errors import ProbeError
 from probes.probe import Probe
@@ -33,7 +34,7 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
             f"There is no probe for {checkpoint.name}. Make one with `{train}`, "
             "or serve it unscored with --no-probe."
         )
-    probe = probe_folder.load(folder)
+    probe = probe_folder.load(hub.on_disk(folder))
     trained, loaded = probe.model, describe(checkpoint)
     if trained.fingerprint != loaded.fingerprint:
         other = "other weights of " if trained.name == loaded.name else ""

@@ -3,23 +3,19 @@
 The records are made up. Their paths and columns are those of the published Parquet files.
 """
 
-import hashlib
 import io
-import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 
+import fake_hub
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from huggingface_hub import constants
 
 from training.data import hub
 from training.data.catalog import DATA_SETS
 from training.data.sources import DEFAULT_SOURCE, load
 
-COMMIT = "c0" * 20
 HOTPOT = {
     "question": "Where?",
     "answer": "Oslo",
@@ -110,70 +106,20 @@ SAMPLES = {
 }
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path, files = self.path.partition("?")[0], self.server.files
-        if self.server.repository not in path:
-            return self.send_error(404)
-        if "/resolve/" in path:
-            body = files[path.partition(f"{COMMIT}/")[2]]
-        elif "/tree/" in path:
-            listing = [
-                {"type": "file", "path": name, "size": len(each), "oid": self.digest(each)}
-                for name, each in files.items()
-            ]
-            body = json.dumps(listing).encode()
-        else:
-            siblings = [{"rfilename": name} for name in files]
-            about = {"id": self.server.repository, "sha": COMMIT, "siblings": siblings}
-            body = json.dumps(about).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", len(body))
-        self.send_header("ETag", self.digest(body))
-        self.send_header("X-Repo-Commit", COMMIT)
-        self.end_headers()
-        return self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    do_HEAD = do_GET
-
-    def digest(self, content):
-        return hashlib.sha1(content).hexdigest()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def point_at(monkeypatch, tmp_path):
-    """Sends the hub's client to a port on loopback, with an empty cache and no token."""
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-
-    def point(port):
-        endpoint = f"http://127.0.0.1:{port}"
-        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-
-    return point
+    return partial(fake_hub.point_at, monkeypatch, tmp_path / "cache")
 
 
 @pytest.fixture
-def publish(point_at):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-    point_at(server.server_port)
-
+def publish(monkeypatch, tmp_path):
     def put(repository, shard, records):
         pq.write_table(pa.Table.from_pylist(records), content := io.BytesIO())
         server.repository = repository
         server.files = {f"{shard}-00000-of-00001.parquet": content.getvalue()}
 
-    yield put
-    server.shutdown()
-    server.server_close()
+    with fake_hub.standing_in(monkeypatch, tmp_path / "cache") as server:
+        yield put
 
 
 @pytest.mark.parametrize("split", ["train", "test"])

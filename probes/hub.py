@@ -1,0 +1,103 @@
+"""Probes on the Hugging Face Hub, named as hf://OWNER/NAME or hf://OWNER/NAME@REVISION."""
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import huggingface_hub
+
+from probes import folder
+from probes.errors import ProbeError
+from probes.probe import Probe
+
+logger = logging.getLogger(__name__)
+
+SCHEME = "hf:"
+SECONDS_TO_ANSWER = 10.0
+
+
+def on_disk(place: Path) -> Path:
+    """A folder as it is, or the download of a repository's probe."""
+    if place.parts[:1] != (SCHEME,):
+        return place
+    repository, _, revision = "/".join(place.parts[1:]).partition("@")
+    try:
+        # The download's own first request has no time limit, and hangs behind a firewall.
+        huggingface_hub.HfApi().model_info(
+            repository, revision=revision or None, timeout=SECONDS_TO_ANSWER
+        )
+        return _snapshot(repository, revision, cached=False)
+    except Exception as error:  # The hub's own errors, its HTTP client's, and the disk's.
+        problem = f"Cannot download the probe {repository}: {_cause(error)}."
+    try:
+        earlier = _snapshot(repository, revision, cached=True)
+    except (OSError, ValueError):
+        raise ProbeError(f"{problem} Check the name, the network and HF_TOKEN.") from None
+    logger.warning("%s An earlier download is used.", problem)
+    return earlier
+
+
+def publish(probe: Probe, repository: str, *, private: bool) -> str:
+    """-> its page. The report stays behind, since it quotes the data."""
+    api = huggingface_hub.HfApi()
+    with TemporaryDirectory() as draft:
+        folder.save(probe, Path(draft))
+        Path(draft, "README.md").write_text(model_card(probe, repository), "utf-8")
+        files = [huggingface_hub.CommitOperationAdd(p.name, p) for p in Path(draft).iterdir()]
+        try:
+            page = api.create_repo(repository, private=private, exist_ok=True)
+            api.create_commit(page.repo_id, files, commit_message="Publish a probe")
+        except Exception as error:
+            raise ProbeError(
+                f"Cannot publish to {repository}: {_cause(error)}. Check the name, the network, "
+                "and that HF_TOKEN may write there."
+            ) from None
+    return str(page)
+
+
+def model_card(probe: Probe, repository: str) -> str:
+    model = probe.model.name
+    header = huggingface_hub.ModelCardData(
+        library_name="misgiving", tags=["hallucination-detection", "probe"]
+    )
+    rows = []
+    for name, card in probe.measured.items():
+        figures = [card.metrics.get(key) for key in ("auc", "lowest_logprob_auc", "ece")]
+        data = "; ".join(
+            f"{each.name} ({', '.join(filter(None, [f'{each.rows:,} rows', each.credit]))})"
+            for each in card.data
+        )
+        cells = [name, *("" if x is None else f"{x:.3f}" for x in figures), data]
+        rows.append(f"| {' | '.join(map(_as_text, cells))} |")
+    lines = [
+        f"---\n{header.to_yaml()}\n---\n",
+        f"# A Misgiving probe for {_as_text(model)}\n",
+        "It reads that model's activations, and gives the probability that a reply is right. That "
+        "is no fact check, and holds only for traffic like the data below.\n",
+        f"    misgiving serve --model MODEL --probe hf://{repository}\n",
+        "| Heads | AUC | AUC of the lowest log-probability | Calibration error | Fitted on |",
+        "|---|---|---|---|---|",
+        *rows,
+        "\nThe figures are on rows that the heads were not fitted on. `probe.json` has the rest.\n",
+    ]
+    return "\n".join(lines)
+
+
+def _snapshot(repository: str, revision: str, *, cached: bool) -> Path:
+    return Path(
+        huggingface_hub.snapshot_download(
+            repository,
+            revision=revision or None,
+            allow_patterns=[folder.CARD, folder.WEIGHTS],
+            local_files_only=cached,
+        )
+    )
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def _as_text(text: str) -> str:
+    """So that Markdown shows a name as it is."""
+    return "".join(f"\\{c}" if c in "\\`*_[]<>|&!#~" else c for c in " ".join(text.split()))

@@ -1,0 +1,50 @@
+"""Publishing and loading, through the hub's real client and a stand-in for the hub."""
+
+from pathlib import Path
+
+import fake_hub
+import planted
+import pytest
+from huggingface_hub import ModelCard
+
+from app.scoring.lookup import load_probe
+from probes import folder
+from probes.card import DataCard
+from probes.errors import ProbeError
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with fake_hub.standing_in(monkeypatch, tmp_path / "cache") as server:
+        yield server
+
+
+def test_a_published_probe_loads_whole_and_its_report_stays_behind(hub, command, tmp_path, caplog):
+    checkpoint, path = planted.with_probe(tmp_path, skills={"facts": "knowledge"})
+    data = [DataCard(name="<b>a|b</b>.csv", rows=1200)]
+    folder.save(folder.load(path).with_cards({"facts": {"data": data}}), path)
+    (path / "report.html").write_text("A customer's question.")
+
+    assert command("publish", path, "team/probe").out.strip().endswith("/team/probe")
+    assert set(hub.files) == {"README.md", "probe.json", "probe.safetensors"}
+    assert hub.created.get("private") or hub.created["visibility"] == "private"
+    card = ModelCard(hub.files["README.md"].decode())
+    assert card.data.library_name == "misgiving"
+    assert r"| facts | 0.500 |  | 0.250 | \<b\>a\|b\</b\>.csv (1,200 rows) |" in card.text
+
+    assert load_probe(checkpoint, Path("hf://team/probe")).digest == folder.load(path).digest
+    hub.repository = "gone/away"
+    assert load_probe(checkpoint, Path("hf://team/probe")).digest == folder.load(path).digest
+    assert "An earlier download is used" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["hf://team/missing", "hf://", "hf://a/b/c"])
+def test_a_repository_that_cannot_be_had_is_named(hub, tmp_path, name):
+    with pytest.raises(ProbeError, match="Cannot download the probe"):
+        load_probe(planted.with_probe(tmp_path)[0], Path(name))
+
+
+def test_a_refusal_to_publish_says_what_to_check(hub, command, tmp_path):
+    refused = command("publish", planted.with_probe(tmp_path)[1], "others/probe", status=2)
+    assert "403" in refused.err
+    assert "HF_TOKEN" in refused.err
