@@ -39,14 +39,14 @@ resample() {
     --resamples 10 --probe "$out" --out "$out"
 }
 
-# claims "SET:ROWS..." [flags for train]: the claim heads, and the reading skill on their material.
+# claims "SET:ROWS..." "SET:ROWS..." [flags for train]: the reading skill, and the claim heads.
 claims() {
   local sources=() each
-  for each in $1; do sources+=(--data "claims=$(rows "${each%:*}.train" "${each#*:}")"); done
-  ! stage claims || train "${sources[@]}" --data "claims=$(rows triviaqa.train 300 6001)" \
-    --data reading=invented_articles --data "reading=$(rows squad2.train 300)" \
-    --data "reading=$(rows nq_context.train 60)" --test-data "reading=$(rows squad2.test 528)" \
-    --facts "$data/facts" "${@:2}"
+  for each in $1; do sources+=(--data "reading=$(rows "${each%:*}.train" "${each#*:}")"); done
+  for each in $2; do sources+=(--data "claims=$(rows "${each%:*}.train" "${each#*:}")"); done
+  ! stage claims || train --data reading=invented_articles "${sources[@]}" \
+    --data "claims=$(rows triviaqa.train 200 6001)" --test-data "reading=$(rows squad2.test 528)" \
+    --facts "$data/facts" "${@:3}"
 }
 
 # On TriviaQA's last rows. Whatever is trained later voids it.
@@ -73,8 +73,8 @@ for size in "$@"; do
     skill sentiment imdb:300:150
     resample 350
     layers=10,14,18,22,26
-    claims "ragtruth_qa:687 ragtruth_summary:120 ragtruth_data2txt:90" --material 0.3 \
-      --subjects 600 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
+    claims "squad2:300 nq_context:60" "ragtruth_qa:480 ragtruth_summary:60 ragtruth_data2txt:48" \
+      --material 0.3 --subjects 450 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
     ;;
   1.7B)
     layers=11,14,17
@@ -85,7 +85,8 @@ for size in "$@"; do
     skill sentiment imdb:200:80
     resample 110
     layers=8,11,14,17,20
-    claims "ragtruth_qa:480 ragtruth_summary:48 ragtruth_data2txt:36" --material 0.2 --subjects 450
+    claims "squad2:200 nq_context:40" "ragtruth_qa:420 ragtruth_summary:24 ragtruth_data2txt:18" \
+      --material 0.15 --subjects 400
     certify
     ;;
   *)

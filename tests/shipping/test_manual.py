@@ -15,6 +15,7 @@ import atlas
 import httpx
 import huggingface_hub.constants
 import openpyxl
+import planted
 import pytest
 import serving
 from serving import wait_until
@@ -188,6 +189,21 @@ def test_the_walkthrough_leads_from_no_probe_to_a_watched_one(
 
         assert "calibration error goes from" in in_process(command, mend, tmp_path, **own)
         assert reloaded(2) != trained
+
+
+def test_the_retrieval_loop_flags_a_sentence_with_its_evidence(tmp_path, monkeypatch, capsys):
+    (tmp_path / "help").mkdir()
+    (tmp_path / "help" / "refunds.md").write_text("A refund can take 5 days. Returns are free.")
+    (tmp_path / "help" / "hours.md").write_text("We open at nine.")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving.serve(*planted.with_probe(tmp_path)) as server:
+        planted.detail(server.engine, "30 days", wrong=True)
+        server.script("A refund can take 30 days.", "Returns are free.")
+        exec(*blocks("docs/walkthrough.md", "python", server.port), {})
+    assert capsys.readouterr().out == (
+        "Check: A refund can take 30 days. Against: {'text': 'A refund can take 5 days.'}\n"
+    )
 
 
 def mark(path, gold):
