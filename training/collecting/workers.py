@@ -15,6 +15,7 @@ from probes.trace import Trace
 from training.collecting.store import StoredReply
 
 KV_CACHE_TOKENS = 8192  # Enough to fill a CPU's batch, and little beside the model.
+PREFILL_TOKENS = 128  # Fixed, since nobody here minds a stalled stream and short steps waste time.
 
 Finished = tuple[int, StoredReply, Trace]  # An assignment's number, and what came of it.
 
@@ -42,6 +43,8 @@ class LocalWorker:
         sized = settings.kv_cache_tokens or settings.max_model_len
         if checkpoint.device == "cpu" and not sized:
             settings = replace(settings, kv_cache_tokens=KV_CACHE_TOKENS)
+        if checkpoint.device == "cpu" and not settings.prefill_tokens:
+            settings = replace(settings, prefill_tokens=PREFILL_TOKENS)
         self._tokenizer = PromptBuilder(checkpoint.tokenizer).tokenizer
         self._engine = load_engine(replace(checkpoint, settings=settings))
         self._batch = settings.max_running
