@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 from probes.card import Reading, Recipe, StackCard
 from probes.features import pool, statistics
@@ -78,6 +79,7 @@ def fit_stack(
     ), held_out
 
 
+@threadpool_limits.wrap(1, "blas")  # On matrices so small, threads only wait for each other.
 def fit_network(
     inputs: Floats, labels: Classes, weights: Floats, folds: splits.Folds, outputs: int
 ) -> tuple[Linear, Linear, Floats]:
