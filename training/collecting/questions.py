@@ -7,7 +7,6 @@ from random import Random
 from app.engine.interface import Sampling
 from app.errors import UserError
 from app.text.constraints import Schema
-from app.text.dialects import END_THINK
 from app.text.prompt import Conversation, Message, PromptError
 from probes.card import Basis
 from training import splits
@@ -53,8 +52,8 @@ def order_for(
     if (response := row.response) is None:
         order = Order(prompt, max_tokens + asking.thinking_tokens)
     else:
-        if prompt.grammar.opened and row.origin == ORIGIN:
-            response = f"{END_THINK}\n\n{response}"
+        if row.origin == ORIGIN:
+            response = prompts.as_content(prompt, response)
         order = Order(prompt, len(prompts.reply(response)[0]), response)
     return order if len(prompt.tokens) + order.max_tokens <= collector.model.context else None
 
