@@ -9,7 +9,7 @@ from probes.probe import Probe
 from probes.router import route
 from probes.trace import Trace
 
-PLAINLY_OPEN = 0.7  # A prompt this likely to be open is kept from the skills for short answers.
+PLAINLY_OPEN = 0.7  # Past this chance, only a prompt that asks for working may go to a skill.
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def route_of(probe: Probe, trace: Trace, terms: Terms) -> Route:
     # A skill that rests on working takes its prompts whatever they hold, but not another's text.
     usable = [basis] if terms.foreign or terms.basis else [basis, None]
     if chances(probe.claims.form, trace, None).get("open", 0) > PLAINLY_OPEN:
-        usable = usable[1:]
+        usable = usable[1:] if likeliest == "reasoning" else []
     routers = {name: s.router for name, s in probe.skills.items() if s.card.basis in usable}
     if terms.skill != CLAIMS:
         name = route(routers, trace.prompt)

@@ -25,10 +25,10 @@ train() {
 
 # skill NAME "SET:ROWS:TEST_ROWS..." [flags for train]
 skill() {
-  local sources=() each name count tested
+  local sources=() each name count held
   for each in $2; do
-    IFS=: read -r name count tested <<<"$each"
-    sources+=(--data "$(rows "$name.train" "$count")" --test-data "$(rows "$name.test" "$tested")")
+    IFS=: read -r name count held <<<"$each"
+    sources+=(--data "$(rows "$name.train" "$count")" --test-data "$(rows "$name.test" "$held")")
   done
   ! stage answers || train --skill "$1" --no-claims "${sources[@]}" "${@:3}"
 }
@@ -45,7 +45,7 @@ claims() {
   for each in $1; do sources+=(--data "reading=$(rows "${each%:*}.train" "${each#*:}")"); done
   for each in $2; do sources+=(--data "claims=$(rows "${each%:*}.train" "${each#*:}")"); done
   ! stage claims || train --data reading=invented_articles "${sources[@]}" \
-    --data "claims=$(rows triviaqa.train 200 6001)" --test-data "reading=$(rows squad2.test 528)" \
+    --data "claims=$(rows triviaqa.train 200 6001)" --test-data "reading=$(rows squad2.test "$tested")" \
     --facts "$data/facts" "${@:3}"
 }
 
@@ -72,7 +72,7 @@ for size in "$@"; do
     skill inference nli:500:200
     skill sentiment imdb:300:150
     resample 350
-    layers=10,14,18,22,26
+    layers=10,14,18,22,26 tested=528
     claims "squad2:300 nq_context:60" "ragtruth_qa:480 ragtruth_summary:60 ragtruth_data2txt:48" \
       --material 0.3 --subjects 450 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
     ;;
@@ -84,9 +84,8 @@ for size in "$@"; do
     skill inference nli:300:100
     skill sentiment imdb:200:80
     resample 110
-    layers=8,11,14,17,20
-    claims "squad2:200 nq_context:40" "ragtruth_qa:420 ragtruth_summary:24 ragtruth_data2txt:18" \
-      --material 0.15 --subjects 400
+    layers=8,11,14,17,20 tested=150
+    claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
     certify
     ;;
   *)

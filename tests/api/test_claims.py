@@ -298,8 +298,9 @@ def test_a_short_answer_keeps_its_skill_and_is_never_found_in_a_refusal(tmp_path
         assert both_ways(server, REPLY, correctness={"skill": "claims"})[1]["skill"] == "claims"
 
 
-def test_an_open_request_is_kept_from_a_skill_whose_router_would_take_it(tmp_path):
-    with serving.serve(*planted.with_probe(tmp_path, skills={"facts": "knowledge"})) as server:
+@pytest.mark.parametrize("basis", ["knowledge", None])
+def test_an_open_request_is_kept_from_a_skill_whose_router_would_take_it(tmp_path, basis):
+    with serving.serve(*planted.with_probe(tmp_path, skills={"facts": basis})) as server:
         plant(server.engine)
         planted.form(server.engine, "open")
         assert both_ways(server, REPLY)[1]["skill"] == "claims"
