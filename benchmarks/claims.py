@@ -119,20 +119,14 @@ def details(http: httpx.Client, asked: argparse.Namespace) -> None:
 
 
 def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
-    """Grades the whole reply, and keeps the details of the sentences that the server kept."""
+    """`min_claim_probability` drops the claims below it and changes no other, so one run tells."""
     rows = list(subjects(asked))
-    requests = tuple(request for *_, request in rows)
     before, after = [], []
-    for row, choice, left in zip(
-        rows, _described(http, requests), _described(http, requests, THRESHOLD), strict=True
-    ):
-        text = choice["message"]["content"]
-        gone = [
-            s for s in sentences(text) if text[s.start : s.end] not in left["message"]["content"]
-        ]
+    for row, choice in zip(rows, _described(http, tuple(r for *_, r in rows)), strict=True):
+        gone = [c for c in claims_of(choice["correctness"]) if c.probability < THRESHOLD]
         for each in _graded(row, choice):
             before.append(each.right)
-            if not any(overlap(each.place, (s.start, s.end)) for s in gone):
+            if not any(overlap(each.place, (claim.start, claim.end)) for claim in gone):
                 after.append(each.right)
     print(share("Wrong before", (not right for right in before)))
     print(share(f"Wrong under min_claim_probability {THRESHOLD}", (not right for right in after)))
@@ -140,11 +134,8 @@ def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
 
 
 @cache
-def _described(
-    http: httpx.Client, requests: tuple[str, ...], floor: float | None = None
-) -> list[Json]:
-    body = {"max_tokens": REPLY_TOKENS, "correctness": {"min_claim_probability": floor}}
-    return chat(http, (body | {"messages": user(request)} for request in requests))
+def _described(http: httpx.Client, requests: tuple[str, ...]) -> list[Json]:
+    return chat(http, ({"messages": user(text), "max_tokens": REPLY_TOKENS} for text in requests))
 
 
 def _graded(row: tuple[str, Facts, str], choice: Json) -> list[Graded]:
