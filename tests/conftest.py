@@ -105,6 +105,18 @@ def atlas_model(tmp_path_factory):
     return atlas.build(tmp_path_factory.mktemp("atlas") / "atlas")
 
 
+@pytest.fixture(autouse=True)
+def _no_toss_up(request):
+    """The atlas model's log-probabilities tell all that a probe can, so which wins is chance."""
+    if "atlas_model" in request.fixturenames:
+        from training.measuring.advice import advise
+
+        request.getfixturevalue("monkeypatch").setattr(
+            "training.pipeline.probe.advise",
+            lambda figures, rival: advise(figures | {"lowest_logprob_auc": 0.5}, rival),
+        )
+
+
 @pytest.fixture
 def litellm(monkeypatch):
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or its import downloads one.
