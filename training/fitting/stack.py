@@ -72,14 +72,14 @@ def fit_stack(
         statistics(recipe.statistics, trace, unit.span) for unit, trace in _traces(units, ())
     ]
     inputs = np.column_stack([*said, np.array(figures)])
-    hidden, top, held_out = fit_network(inputs, labels, weights, folds, len(outputs))
+    with threadpool_limits(1, "blas"):  # On matrices so small, threads only wait for each other.
+        hidden, top, held_out = fit_network(inputs, labels, weights, folds, len(outputs))
     card = StackCard(recipe=recipe, outputs=tuple(outputs), units=len(hidden.bias))
     return Stack(
         card, np.reshape(parts, (len(recipe.readings), len(outputs), -1)), hidden, top
     ), held_out
 
 
-@threadpool_limits.wrap(1, "blas")  # On matrices so small, threads only wait for each other.
 def fit_network(
     inputs: Floats, labels: Classes, weights: Floats, folds: splits.Folds, outputs: int
 ) -> tuple[Linear, Linear, Floats]:
