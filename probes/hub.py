@@ -1,6 +1,8 @@
 """Probes on the Hugging Face Hub, named as hf://OWNER/NAME or hf://OWNER/NAME@REVISION."""
 
 import logging
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,20 +23,40 @@ def on_disk(place: Path) -> Path:
     if place.parts[:1] != (SCHEME,):
         return place
     repository, _, revision = "/".join(place.parts[1:]).partition("@")
+    found, cause = download(repository, [folder.CARD, folder.WEIGHTS], revision=revision or None)
+    problem = f"Cannot download the probe {repository}: {cause}."
+    if found is None:
+        raise ProbeError(f"{problem} Check the name, the network and HF_TOKEN.")
+    if cause:
+        logger.warning("%s An earlier download is used.", problem)
+    return found
+
+
+def download(
+    repository: str,
+    patterns: list[str],
+    *,
+    kind: str = "model",
+    revision: str | None = None,
+    seconds: float = SECONDS_TO_ANSWER,
+) -> tuple[Path | None, str | None]:
+    """-> the files' folder. Where the hub fails: that of any earlier download, and the cause."""
+    fetch = partial(
+        huggingface_hub.snapshot_download,
+        repository,
+        repo_type=kind,
+        revision=revision,
+        allow_patterns=patterns,
+    )
     try:
         # The download's own first request has no time limit, and hangs behind a firewall.
-        huggingface_hub.HfApi().model_info(
-            repository, revision=revision or None, timeout=SECONDS_TO_ANSWER
-        )
-        return _snapshot(repository, revision, cached=False)
+        api = huggingface_hub.HfApi()
+        api.repo_info(repository, repo_type=kind, revision=revision, timeout=seconds)
+        return Path(fetch()), None
     except Exception as error:  # The hub's own errors, its HTTP client's, and the disk's.
-        problem = f"Cannot download the probe {repository}: {_cause(error)}."
-    try:
-        earlier = _snapshot(repository, revision, cached=True)
-    except (OSError, ValueError):
-        raise ProbeError(f"{problem} Check the name, the network and HF_TOKEN.") from None
-    logger.warning("%s An earlier download is used.", problem)
-    return earlier
+        with suppress(Exception):
+            return Path(fetch(local_files_only=True)), _cause(error)
+        return None, _cause(error)
 
 
 def publish(probe: Probe, repository: str, *, private: bool) -> str:
@@ -81,17 +103,6 @@ def model_card(probe: Probe, repository: str) -> str:
         "\nThe figures are on rows that the heads were not fitted on. `probe.json` has the rest.\n",
     ]
     return "\n".join(lines)
-
-
-def _snapshot(repository: str, revision: str, *, cached: bool) -> Path:
-    return Path(
-        huggingface_hub.snapshot_download(
-            repository,
-            revision=revision or None,
-            allow_patterns=[folder.CARD, folder.WEIGHTS],
-            local_files_only=cached,
-        )
-    )
 
 
 def _cause(error: Exception) -> str:

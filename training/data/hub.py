@@ -2,23 +2,19 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import huggingface_hub
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.errors import UserError
+from probes.hub import SECONDS_TO_ANSWER, download
 from training.data.catalog import DATA_SETS, DataSet
 from training.data.cells import CellError
 from training.data.entry import warn_rows
 from training.row import Row
-
-SECONDS_TO_ANSWER = 10.0
 
 _INSTEAD = "Or pass a file of questions instead of the name."
 
@@ -50,19 +46,9 @@ def read_data_set(name: str, split: Literal["train", "test"]) -> list[Row]:
 
 def _download(name: str, repository: str, pattern: str) -> list[Path]:
     """Where the hub does not answer, the files of an earlier download will do."""
-    fetch = partial(
-        huggingface_hub.snapshot_download, repository, repo_type="dataset", allow_patterns=pattern
-    )
-    cause = f"it has no file like {pattern}"
-    paths: list[Path] = []
-    try:
-        # The download's own first request has no time limit, and hangs behind a firewall.
-        huggingface_hub.HfApi().dataset_info(repository, timeout=SECONDS_TO_ANSWER)
-        paths = sorted(Path(fetch()).glob(pattern))
-    except Exception as error:  # The hub's own errors, its HTTP client's, and the disk's.
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        with suppress(Exception):
-            paths = sorted(Path(fetch(local_files_only=True)).glob(pattern))
+    folder, cause = download(repository, [pattern], kind="dataset", seconds=SECONDS_TO_ANSWER)
+    paths = sorted(folder.glob(pattern)) if folder else []
+    cause = cause or f"it has no file like {pattern}"
     if not paths:
         raise UserError(
             f"Cannot download {name} ({repository}) from the Hugging Face hub: {cause}. "
