@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from app.errors import RequestError
 
 COMPILERS = 2
+# Sets of tokens that are allowed whole, with no walk through them. llguidance's own begin at ten
+# characters, which leaves the end of every string with a `maxLength` to that walk.
+_SLICES = [r"[ \n\r\t]+", *(rf'[^"\\\x00-\x1F\x7F]{{1,{n}}}' for n in (3, 6, 10, 16, 30, ""))]
 
 
 class Guide:
@@ -32,8 +35,8 @@ class Guide:
         cause = self.matcher.get_error().partition("\n")[0][:200]
         return RequestError(f"The schema could not be followed to its end: {cause}")
 
-    def allowed(self, reply: Sequence[int], draft: Sequence[int]) -> NDArray[np.bool_]:
-        """[1 + draft, vocabulary]: what may follow the reply, and then each drafted token."""
+    def allowed(self, reply: Sequence[int], draft: Sequence[int]) -> NDArray[np.uint8]:
+        """[1 + draft, vocabulary / 8], a bit a token: what may follow the reply, and each draft."""
         matcher = self.matcher
         assert matcher
         if new := list(reply[self._consumed :]):
@@ -48,8 +51,7 @@ class Guide:
         if len(masks) > 1:
             matcher.rollback(len(masks) - 1)
         masks += masks[-1:] * (1 + len(draft) - len(masks))  # Behind a wrong draft, none is read.
-        bits = np.frombuffer(b"".join(masks), np.uint8).reshape(len(masks), -1)
-        return np.unpackbits(bits, axis=1, bitorder="little").view(np.bool_)
+        return np.frombuffer(b"".join(masks), np.uint8).reshape(len(masks), -1)
 
 
 class Guidance:
@@ -62,6 +64,7 @@ class Guidance:
                 tokenizer.backend_tokenizer.to_str(),
                 n_vocab=max(vocabulary, len(tokenizer)),
                 eos_token=sorted(stop_tokens) or None,
+                slices=_SLICES,
             )
         except ValueError:  # Neither byte-level nor SentencePiece. It can still write freely.
             self._vocabulary = None

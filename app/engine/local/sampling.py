@@ -1,5 +1,6 @@
 """Logits to tokens, for a whole step at once, with no host synchronisation."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -11,6 +12,8 @@ from app.engine.local.runners.eager import PassOutput
 from app.engine.local.sequence import Feed
 
 COLDEST = 1e-5  # Below this a temperature is greedy, and dividing by it could overflow.
+# [a byte of a mask, its 8 tokens]: the highest score that each may keep.
+_CEILINGS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, np.inf, -np.inf).astype("float32")
 
 
 def pick(output: PassOutput, feeds: list[Feed]) -> torch.Tensor:
@@ -43,7 +46,7 @@ def _choose(logits: torch.Tensor, likeliest: torch.Tensor, feeds: list[Feed]) ->
     rows = [(feed, position) for feed in feeds for position in feed.predicting]
     device = logits.device
     scores = _constrain(_penalise(logits, rows), feeds)
-    ids = likeliest if scores is logits else scores.argmax(-1)
+    ids = likeliest if scores is logits else _argmax(scores)
 
     forced, targets, sampled, options, draws = [], [], [], [], []
     for row, (feed, position) in enumerate(rows):
@@ -93,6 +96,11 @@ def as_token(row: list[float], top: int) -> Token:
     return Token(int(token), logprob, logit, entropy, alternatives)
 
 
+def _argmax(scores: torch.Tensor) -> torch.Tensor:
+    """On a CPU, NumPy's is the faster by twenty times."""
+    return torch.from_numpy(scores.numpy().argmax(-1)) if scores.is_cpu else scores.argmax(-1)
+
+
 def _largest(values: torch.Tensor, count: int) -> torch.Tensor:
     """Each row's largest values, in order. On a CPU, NumPy's vectorised sort is far the faster."""
     if values.is_cpu:
@@ -125,15 +133,19 @@ def _penalise(logits: torch.Tensor, rows: list[tuple[Feed, int]]) -> torch.Tenso
 
 def _constrain(scores: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
     """Never in place, since a token's figures come from the same logits."""
-    allowed, row = None, 0
+    if not any(feed.sequence.guide and feed.predicting for feed in feeds):
+        return scores
+    rows, vocabulary = scores.shape
+    allowed, row = np.full((rows, math.ceil(vocabulary / 8)), 0xFF, np.uint8), 0
     for feed in feeds:
         sequence, count = feed.sequence, len(feed.predicting)
         if sequence.guide and count:
-            allowed = np.ones(scores.shape, np.bool_) if allowed is None else allowed
             draft = feed.tokens[len(sequence.tokens) - feed.start :][: count - 1]
             masks = sequence.guide.allowed(sequence.tokens[len(sequence.request.prompt) :], draft)
-            allowed[row : row + count] = masks[:, : scores.shape[1]]
+            allowed[row : row + count] = masks[:, : allowed.shape[1]]
         row += count
-    if allowed is None:
-        return scores
-    return torch.where(upload(allowed, scores.device, np.bool_), scores, -torch.inf)
+    if scores.is_cpu:  # `where` branches on every token, which takes four times as long.
+        ceilings = _CEILINGS.take(allowed, axis=0).reshape(rows, -1)[:, :vocabulary]
+        return torch.from_numpy(np.minimum(ceilings, scores.numpy(), out=ceilings))
+    flags = np.unpackbits(allowed, axis=1, count=vocabulary, bitorder="little").view(np.bool_)
+    return torch.where(upload(flags, scores.device, np.bool_), scores, -torch.inf)
