@@ -10,7 +10,7 @@ _TOKEN = re.compile(r'\s*(?:("(?:[^"\\]|\\.)*")|([^\s"\[\]{},:]+)|([\[\]{},:]))'
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 # As JSON opens, and as "[1] says" and "{name}" do not. The second is what may yet turn out so.
 _OPENS = re.compile(r'\s*(?:\[\s*)*(?:\{\s*["}]|\[\s*"|\[\s*-?[\d.]+\s*,)')
-_MAY_OPEN = re.compile(r"\s*(?:\[\s*)*(?:\{\s*|\[\s*-?[\d.]*\s*)?")
+_MAY_OPEN = re.compile(r"\s*(?:\[\s*)*(?:\{\s*|\[\s*+-?[\d.]*\s*)?")
 
 
 class ValueFinder:

@@ -10,7 +10,8 @@ _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _NOT_PROSE = re.compile(r"#{1,6}\s|[\W_]*$")  # A heading, or a rule.
 _TABLE_RULE = re.compile(r"[|\s:-]*")
 _ENDING = re.compile(
-    r"""(?:[.!?…]+["'”’)\]*_]*(?:\[\d+\])*(?=[ \t])|[。！？]+[」』”）]*)[ \t]*(?=\S)"""
+    r"(?:(?<![.!?…])[.!?…]++"  # Tried once for a run of dots, and not again from each of them.
+    r"""["'”’)\]*_]*(?:\[\d+\])*(?=[ \t])|[。！？]+[」』”）]*)[ \t]*(?=\S)"""
 )
 _LAST_WORD = re.compile(r"(?<![\w'’])[^\W\d_]+(?:\.[^\W\d_]+)*$")
 _NEXT_WORD = re.compile(r"[\W_]*([^\W_]+)(.?)")

@@ -46,6 +46,13 @@ def test_markdown_keeps_its_markers_headings_and_code_out():
     ]
 
 
+def test_a_long_run_of_one_character_is_read_in_one_pass():
+    """A pattern that tried again from each of them would take an hour, with Python's lock held."""
+    dots, spaces = "." * 500_000, " " * 500_000
+    assert found(f"Well{dots} It is{dots}") == [f"Well{dots}", f"It is{dots}"]
+    assert SegmentFinder().advance(f"[{spaces}x") == []
+
+
 def test_a_table_without_a_header_keeps_its_first_row():
     assert found("| a | 1 |\n| b | 2 |") == ["| a | 1 |", "| b | 2 |"]
 
