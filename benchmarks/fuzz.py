@@ -6,6 +6,7 @@ The tests' fake engine stands in for the model. It exits 1 if a check fails.
 """
 
 import argparse
+import gc
 import json
 import re
 import sys
@@ -168,6 +169,7 @@ def main() -> None:
     ):
         document = httpx.get(f"{url}/openapi.json", trust_env=False).json()
         found = routes(document, asked.seed, asked.draws)
+        gc.freeze()  # A full collection in this process would count as a slow /health.
         for tenth in range(10):
             numbers = range(tenth, asked.requests, 10)
             fuzz(url, found, numbers, seed=asked.seed, clients=asked.clients, tally=tally)

@@ -24,12 +24,21 @@ NAMING = ("id", "previous_response_id")
 ODD_VALUES: list[Any] = [
     *(None, True, 0, -1, 0.5, 2**31, 2**64, -(10**400), 1e308, float("nan")),
     *("", " ", "\x00", "\ud83d", "🦉", "{{ 1 }}", "<|im_end|>", "%s", "a" * 300),
+    *("a" + "." * 900, "[" * 500 + "]" * 500),
     *([], [[]], [None], [1], {}, {"": {}}, {"type": []}, {"$ref": "#"}),
 ]
 _SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
 _FUNCTION = {"name": "f", "parameters": _SCHEMA}
 _FORMAT = {"type": "json_schema", "name": "a", "schema": _SCHEMA}
+_ASKED = {"role": "user", "content": "Where?"}
+_CALLED = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}
+_CALL_ITEM = {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"}
 MEANINGFUL: dict[str, list[Any]] = {  # What a type does not suggest, for a route with the field.
+    "messages": [
+        [_ASKED, {"role": "assistant", "content": "It is"}],
+        [_ASKED, _CALLED, {"role": "tool", "content": "Oslo"}],
+    ],
+    "input": [[_ASKED, _CALL_ITEM, {"type": "function_call_output", "output": "Oslo"}]],
     "tools": [[{"type": "function", "function": _FUNCTION}], [{"type": "function", **_FUNCTION}]],
     "response_format": [{"type": "json_schema", "json_schema": _FORMAT}, {"type": "json_object"}],
     "text": [{"format": _FORMAT}],

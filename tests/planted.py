@@ -43,6 +43,17 @@ def form(engine, name):
     engine.dictate("assistant\n", fake_engine.axis(FORMS + get_args(Form).index(name)), tap=TAP)
 
 
+def usual(engine):
+    """What most tests of claims plant."""
+    kind(engine, "Hello there.", "other")
+    kind(engine, "No idea.", "refusal")
+    kind(engine, "Das ist Oslo.", "language")
+    detail(engine, "1983", wrong=True)
+    detail(engine, "Oslo ")
+    for text in ("1912", "Korsvik", "29"):
+        detail(engine, text)
+
+
 def heads(bases=("knowledge", "sources"), certificates=()):
     def along(*axes):
         return np.eye(HIDDEN, dtype=np.float32)[list(axes)]

@@ -111,19 +111,18 @@ class Composer:
         finish: FinishReason = (
             "length" if self.transcript.cut_off else "tool_calls" if turn.calls else "stop"
         )
+        before_content = sum(start < turn.start for start, _ in self.transcript.offsets)
         return Reply(
             text,
             turn,
             finish,
             verdict,
-            self._draft(turn),
-            _edited(verdict, editor) if editor else verdict,
-            editor.dropped if editor else None,
-            bool(self._scoring and self._scoring.is_json),
-            sum(start < turn.start for start, _ in self.transcript.offsets)
-            if turn.reasoning
-            else 0,
-            finish == "stop" and self._breaks_schema(),
+            shown=self._draft(turn),
+            shown_verdict=_edited(verdict, editor) if editor else verdict,
+            dropped=editor.dropped if editor else None,
+            is_json=bool(self._scoring and self._scoring.is_json),
+            reasoning_tokens=before_content if turn.reasoning else 0,
+            breaks_schema=finish == "stop" and self._breaks_schema(),
         )
 
     def _breaks_schema(self) -> bool:
@@ -216,8 +215,9 @@ class Composer:
         return self._rated
 
     def _in_answer(self, trace: Trace, last: int) -> Sequence[float | None]:
-        scores = self._scoring and last > 0 and not self._failed
-        return self._scoring.highlight(trace, last) if self._scoring and scores else [None] * last
+        if self._scoring and last > 0 and not self._failed:
+            return self._scoring.highlight(trace, last)
+        return [None] * last
 
 
 def _edited(verdict: Verdict, editor: Editor) -> Verdict:

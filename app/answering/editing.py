@@ -56,9 +56,9 @@ class Editor:
 
     def place_of(self, at: int) -> int | None:
         """Where a character of the content is in `text`, if it is there."""
-        start, end, new = (
-            self._copied[bisect_right(self._copied, (at + 1,)) - 1] if self._copied else (0, 0, 0)
-        )
+        if not self._copied:
+            return None
+        start, end, new = self._copied[bisect_right(self._copied, (at + 1,)) - 1]
         return new + at - start if start <= at < end else None
 
     def kept(self, answer: Answer) -> Answer | None:

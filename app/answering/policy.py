@@ -118,11 +118,8 @@ class Policy:
             return "not_nullable"
         if verdict.probability is None or detector is None:
             unchecked = self.unscored == "abstain_unchecked" and verdict.reason not in HARMLESS
-            return (
-                "unscored"
-                if self.has_threshold and (self.unscored == "abstain" or unchecked)
-                else None
-            )
+            abstains = self.has_threshold and (self.unscored == "abstain" or unchecked)
+            return "unscored" if abstains else None
         if self.min_probability is not None and verdict.probability < self.min_probability:
             return "below_threshold"
         if self.max_error_rate is None:

@@ -9,11 +9,12 @@ from functools import partial
 from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse
+from pydantic_core import to_json
 
 from app.answering.answerer import Answerer
 from app.answering.job import Job, Part
 from app.api import openapi, streaming
+from app.api.bodies import SMALL
 from app.api.formats.chat import ChatCompletion, ChatFormat, ChatRequest
 from app.api.formats.completions import Completion, CompletionFormat, CompletionRequest
 from app.api.formats.responses.format import ModelResponse, ResponsesFormat
@@ -24,8 +25,7 @@ from app.api.gate import Visit
 from app.api.service import Service
 from app.api.store import shelf_of
 
-LARGE_BODY = 8192  # Bytes. Tokenising more would hold up the event loop.
-MANY_LOGPROBS = 2000  # So would writing out more.
+MANY_LOGPROBS = 2000  # Writing out more would hold up the event loop.
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ async def score(body: ScoreRequest, request: Request) -> Response:
     own_names = request.app.state.service.known_as
     job = await _planned(request, lambda: plan_score(body, answerer, own_names), slow=True)
     (choice,) = await job.result()
-    return JSONResponse({"correctness": choice.correctness, **warnings(job)})
+    return _json({"correctness": choice.correctness, **warnings(job)})
 
 
 def _answerer(request: Request, model: str | None) -> Answerer:
@@ -77,7 +77,7 @@ async def _planned(request: Request, plan: Callable[[], Job], *, slow: bool) -> 
 
 
 async def _aside(request: Request, work: Callable[[], T], slow: bool = False) -> T:
-    slow = slow or request.state.visit.body_bytes > LARGE_BODY
+    slow = slow or request.state.visit.body_bytes > SMALL
     return await asyncio.to_thread(work) if slow else work()
 
 
@@ -104,8 +104,8 @@ async def _respond(request: Request, wire: WireFormat, *, slow: bool = False) ->
     for choice in choices:
         service.history.add(stamp, choice, wire.conversation)
     shown = [choice.shown for choice in choices]
-    kind = _LongResponse if _are_long(shown) else JSONResponse
-    return await _written(shown, lambda: kind(wire.whole(stamp, job, shown)))
+    write = _long_json if _are_long(shown) else _json
+    return await _written(shown, lambda: write(wire.whole(stamp, job, shown)))
 
 
 async def _written(parts: Iterable[Part], write: Callable[[], T]) -> T:
@@ -116,11 +116,14 @@ def _are_long(parts: Iterable[Part]) -> bool:
     return sum(1 + len(token.top) for part in parts for token in part.tokens) > MANY_LOGPROBS
 
 
-class _LongResponse(JSONResponse):
-    def render(self, content: object) -> bytes:
-        """Piece by piece, since `json.dumps` would hold Python's lock from start to end."""
-        encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        body = bytearray()
-        for piece in encoder.iterencode(content):
-            body += piece.encode()
-        return bytes(body)
+def _json(content: object) -> Response:
+    return Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
+
+
+def _long_json(content: object) -> Response:
+    """Piece by piece, since one call would hold Python's lock from start to end."""
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    body = bytearray()
+    for piece in encoder.iterencode(content):
+        body += piece.encode()
+    return Response(bytes(body), media_type="application/json")

@@ -4,7 +4,7 @@ import asyncio
 import re
 from itertools import accumulate
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from starlette.requests import Request
 
 from app.api import connections
@@ -12,7 +12,7 @@ from app.api.errors import ApiError
 
 MAX_NESTING = 32
 MAX_NODES = 50_000  # Objects, arrays and keys. They, and not bytes, are what parsing costs.
-SMALL = 8192  # Bytes.
+SMALL = 8192  # Bytes. Parsing or tokenising more would hold up the event loop.
 
 _STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1, ord(":"): 0}
 _UNSTRUCTURED = bytes(set(range(256)) - {*_STEPS, ord('"')})
@@ -71,10 +71,17 @@ def plain_json(body: bytes) -> bytes:
     mended, halves = _LONE_SURROGATE.subn(rb"\\ufffd", respelt)
     body = mended if halves else body
     try:
-        from_json(body, allow_inf_nan=False)
+        _require_finite(from_json(body, allow_inf_nan=False))
     except ValueError as error:
         raise ApiError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     return body
+
+
+def _require_finite(value: object) -> None:
+    """1e999 is read as infinity, which a response that repeats it could not write."""
+    written = to_json(value)
+    if b"Infinity" in written and written != to_json(value, inf_nan_mode="null"):
+        raise ValueError("a number is out of range")
 
 
 def _require_modest(unescaped: bytes) -> None:

@@ -179,6 +179,7 @@ def _log(scope: Scope, visit: Visit, cause: str | None) -> None:
         tokens = usage(job)
         line["prompt_tokens"] = tokens["prompt_tokens"]
         line["completion_tokens"] = tokens["completion_tokens"]
+        line["warnings"] = [notice["code"] for notice in job.notices]
         line["choices"] = [
             {key: choice.correctness.get(key) for key in _LOGGED} for choice in job.choices.values()
         ]

@@ -24,6 +24,12 @@ class _Recent:
     recorded: bool
     verdicts: dict[int | None, bool] | None = None  # By claim, and None for the whole reply.
 
+    def prediction(self, claim: int | None) -> tuple[str | None, float | None]:
+        """A skill as the metrics name it, and its probability."""
+        if claim is None:
+            return self.skill, self.probability
+        return f"{CLAIMS}/{self.basis}", self.claims[claim]
+
 
 class History:
     """Used from the event loop alone."""
@@ -59,9 +65,7 @@ class History:
                 correctness=choice.correctness,
             )
         verdict = reply.shown_verdict
-        claims = array(
-            "f", (claim["probability"] for claim in choice.correctness.get("claims", ()))
-        )
+        claims = array("f", (each["probability"] for each in choice.correctness.get("claims", ())))
         self._recent[key] = _Recent(
             verdict.skill, verdict.probability, verdict.basis, claims, recorded
         )
@@ -78,12 +82,8 @@ class History:
             message = f"That response has {len(recent.claims)} claims, which count from 0."
             raise ApiError(400, "invalid_request", message, "claim")
         recent.verdicts = verdicts = recent.verdicts or {}
-        if claim is None and claim not in verdicts:
-            self._metrics.observe_feedback(recent.skill, recent.probability, correct)
-        elif claim is not None and claim not in verdicts:
-            self._metrics.observe_feedback(
-                f"{CLAIMS}/{recent.basis}", recent.claims[claim], correct
-            )
+        if claim not in verdicts:
+            self._metrics.observe_feedback(*recent.prediction(claim), correct)
         if recent.recorded and verdicts.get(claim) != correct:
             which = {} if claim is None else {"claim": claim}
             recent.recorded = self._append("feedback", id=key, correct=correct, **which)

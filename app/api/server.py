@@ -63,7 +63,9 @@ def run(engine: EngineSettings, settings: ServerSettings) -> None:
         host, port = listener.getsockname()[:2]
         warn_if_open(host, settings)
         service = open_service(engine, settings)
-        server = HttpServer(create_app(service), settings)
+        app = create_app(service)
+        app.openapi()  # Kept. Building it would else stall the server for whoever first asks.
+        server = HttpServer(app, settings)
         gc.freeze()  # A full collection over torch and transformers would pause every request.
         # uvicorn raises these again once it has drained. Handled, they leave the exit status 0.
         for stop in (signal.SIGTERM, signal.SIGINT):

@@ -105,7 +105,9 @@ def open_service(engine: EngineSettings, settings: ServerSettings) -> Service:
 
     record = Recorder(settings.record) if settings.record else None
     checkpoint, detector = vetted(engine, settings)
-    return Service(settings, load_engine(checkpoint), detector, record)
+    service = Service(settings, load_engine(checkpoint), detector, record)
+    service.answerer.prompts.prepare()
+    return service
 
 
 def vetted(engine: EngineSettings, settings: ServerSettings) -> tuple[Checkpoint, Detector | None]:

@@ -1,10 +1,10 @@
 """Server-sent events, as OpenAI's clients read them."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
@@ -14,8 +14,8 @@ DONE = b"data: [DONE]\n\n"
 
 def event(payload: object, name: str = "") -> bytes:
     """ASCII only: clients that split lines as Unicode does would cut an event at U+2028."""
-    data = f"data: {json.dumps(payload, separators=(',', ':'))}\n\n"
-    return (f"event: {name}\n{data}" if name else data).encode()
+    data = b"data: %b\n\n" % to_json(payload, ensure_ascii=True, inf_nan_mode="null")
+    return b"event: %b\n%b" % (name.encode(), data) if name else data
 
 
 def last_message(body: bytes = b"") -> Message:

@@ -117,6 +117,10 @@ class PromptBuilder:
         """In characters."""
         return max(map(len, self.tokenizer.get_vocab()))
 
+    def prepare(self) -> None:
+        """Builds now what a request would else build, holding Python's lock for up to seconds."""
+        _ = self.longest_token, self._aliased
+
     def render(self, conversation: Conversation) -> Prompt:
         """The prompt that asks for the next assistant turn."""
         must_call, parallel = conversation.must_call, conversation.parallel_calls
@@ -165,9 +169,8 @@ class PromptBuilder:
         if tail.endswith(dialect.think):
             return "open"
         knows_how = dialect.think in self.template or dialect.end_think in self.template
-        closed = (
-            tail.endswith(dialect.end_think) and not dialect.header
-        )  # There it begins any turn.
+        # Where content has a header, the closer is also how any turn begins.
+        closed = tail.endswith(dialect.end_think) and not dialect.header
         return "may" if knows_how and not closed else "no"
 
     def chat(

@@ -1,7 +1,10 @@
 import fake_engine
+import planted
 import pytest
 import serving
 import tiny
+
+from probes.card import Certificate
 
 # Shaped like Qwen's: it thinks unless told not to, and writes tools and calls as JSON.
 AGENT = (
@@ -39,3 +42,20 @@ def agent(_agent):
 def strict():
     with serving.serve(fake_engine.checkpoint(STRICT)) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def _claims(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("claims")
+    certificates = [Certificate(error_rate=0.2, threshold=0.5, coverage=0.5, confidence=0.9)]
+    probe = planted.with_probe(folder, certificates=certificates)
+    with serving.serve(*probe, record=folder / "record.jsonl") as server:
+        yield server
+
+
+@pytest.fixture
+def claims(_claims):
+    """A probe with claim heads, which doubts 1983."""
+    planted.usual(_claims.engine)
+    yield _claims
+    _claims.engine.reset()

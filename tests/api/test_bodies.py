@@ -6,10 +6,10 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from serving import QUESTION
 
 from app.api import bodies
 from app.api.errors import ApiError
+from app.api.formats.messages import PastToolCall
 
 JSON = {"Content-Type": "application/json"}
 LONG = "z" * 500_000
@@ -80,22 +80,16 @@ def test_a_route_that_takes_no_body_parses_none(server, method, path, status):
     assert server.http.request(method, path, content=b"{", headers=JSON).status_code == status
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        {"model": LONG},
-        {"correctness": {LONG: 1}},
-        {"correctness": {"skill": LONG}},
-        {"messages": [{"role": LONG, "content": "x"}]},
-        {"messages": [{"role": "user", "content": [{"type": LONG}]}]},
-        {"messages": QUESTION, "tools": [{"type": LONG}]},
-    ],
-    ids=lambda body: repr(body)[:40],
-)
-def test_a_refusal_quotes_a_short_piece_of_the_request_at_most(server, body):
-    response = server.chat(**body)
-    assert response.is_client_error
-    assert len(response.content) < 700
+@pytest.mark.parametrize(("value", "status"), [("1e999", 400), ('"Infinity"', 200)])
+def test_a_number_that_could_not_be_written_back_is_refused(server, value, status):
+    body = f'{{"input": "Hi", "max_output_tokens": 1, "metadata": {{"a": {value}}}}}'
+    assert server.http.post("/v1/responses", content=body, headers=JSON).status_code == status
+
+
+@pytest.mark.parametrize("arguments", ["[" * 400 + "]" * 400, '{"a": NaN}', "{"], ids=len)
+def test_a_call_s_arguments_stay_text_where_they_would_be_refused_as_a_body(arguments):
+    call = PastToolCall(function={"name": "f", "arguments": arguments})
+    assert call.for_template()["function"]["arguments"] == arguments
 
 
 def test_a_long_message_keeps_both_its_ends():

@@ -7,37 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.answering.wording import ABSTENTION, MARKER
-from probes.card import Certificate
 
 REPLY = "Hello there. He was born in 1983 in Oslo. He wrote a novel in 1912."
 PASSAGE = "The ferry is red. It was built at Korsvik in 1931."
 DROP = {"min_claim_probability": 0.5}
-
-
-@pytest.fixture(scope="module")
-def _claims(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("claims")
-    certificates = [Certificate(error_rate=0.2, threshold=0.5, coverage=0.5, confidence=0.9)]
-    probe = planted.with_probe(folder, certificates=certificates)
-    with serving.serve(*probe, record=folder / "record.jsonl") as server:
-        yield server
-
-
-def plant(engine):
-    planted.kind(engine, "Hello there.", "other")
-    planted.kind(engine, "No idea.", "refusal")
-    planted.kind(engine, "Das ist Oslo.", "language")
-    planted.detail(engine, "1983", wrong=True)
-    planted.detail(engine, "Oslo ")
-    for text in ("1912", "Korsvik", "29"):
-        planted.detail(engine, text)
-
-
-@pytest.fixture
-def claims(_claims):
-    plant(_claims.engine)
-    yield _claims
-    _claims.engine.reset()
 
 
 def both_ways(server, reply, **body):
@@ -210,7 +183,7 @@ def test_any_reply_gives_the_same_exact_claims_streamed_or_not(claims, pieces, p
 def test_a_request_may_tighten_the_servers_terms_and_never_loosen_them(tmp_path):
     flags = {"min_claim_probability": 0.5, "unscored": "abstain_unchecked"}
     with serving.serve(*planted.with_probe(tmp_path), **flags) as server:
-        plant(server.engine)
+        planted.usual(server.engine)
         lax = {"min_claim_probability": 0, "doubtful": "mark", "unscored": "pass"}
         assert "1983" not in both_ways(server, REPLY, correctness=lax)[0]
         assert both_ways(server, "Das ist Oslo.", correctness=lax)[0] == ABSTENTION
@@ -289,7 +262,7 @@ def test_feedback_on_one_claim_is_counted_and_recorded(claims):
 
 def test_a_short_answer_keeps_its_skill_and_is_never_found_in_a_refusal(tmp_path):
     with serving.serve(*planted.with_probe(tmp_path, skills={"facts": "knowledge"})) as server:
-        plant(server.engine)
+        planted.usual(server.engine)
         _, verdict = both_ways(server, "No idea. It may be Korsvik. Hello there.")
         (claim,) = verdict["claims"]
         assert (verdict["skill"], claim["text"]) == ("facts", "It may be Korsvik.")
@@ -301,7 +274,7 @@ def test_a_short_answer_keeps_its_skill_and_is_never_found_in_a_refusal(tmp_path
 @pytest.mark.parametrize("basis", ["knowledge", None])
 def test_an_open_request_is_kept_from_a_skill_whose_router_would_take_it(tmp_path, basis):
     with serving.serve(*planted.with_probe(tmp_path, skills={"facts": basis})) as server:
-        plant(server.engine)
+        planted.usual(server.engine)
         planted.form(server.engine, "open")
         assert both_ways(server, REPLY)[1]["skill"] == "claims"
         assert both_ways(server, REPLY, correctness={"skill": "facts"})[1]["skill"] == "facts"

@@ -42,14 +42,16 @@ def test_a_list_is_read_no_further_than_its_first_error(model, body):
         {"correctness": dict.fromkeys(map(str, range(10_000)))},
         {"correctness": {"skill": LONG}},
         {"tool_choice": LONG},
+        {"tools": [{"type": LONG}]},
+        {"model": LONG},
         {"messages": [{"role": "user", "content": [{"type": "text", "text": ""}] * 1000}] * 9},
         {"chat_template_kwargs": {"a": LONG}},
     ],
-    ids=range(9),
+    ids=lambda body: repr(body)[:40],
 )
 def test_an_error_quotes_little_of_the_request(server, body):
     response = server.chat(**body)
-    assert response.status_code == 400
+    assert response.status_code == (404 if "model" in body else 400)
     assert len(response.text) < 600
 
 

@@ -2,22 +2,14 @@
 
 import json
 
-import planted
 import pytest
 import serving
-from api.test_claims import DROP, both_ways, plant, texts
+from api.test_claims import DROP, both_ways, texts
 from serving import QUESTION
 
 
 def begun(opening):
     return [*QUESTION, {"role": "assistant", "content": opening}]
-
-
-@pytest.fixture(scope="module")
-def claims(tmp_path_factory):
-    with serving.serve(*planted.with_probe(tmp_path_factory.mktemp("opening"))) as server:
-        plant(server.engine)
-        yield server
 
 
 def test_the_turn_is_scored_whole_and_only_its_continuation_returned(claims):

@@ -72,7 +72,8 @@ def test_cors_is_off_unless_an_origin_is_named(server, stranger):
 def test_each_request_logs_one_line_with_its_id_and_no_text(server, caplog):
     server.script("It is Oslo")
     with caplog.at_level(logging.INFO):
-        answered, refused = server.chat(), server.chat(temperature="Norway")
+        answered = server.chat(tools=[{"function": {"name": "unusable"}}])
+        refused = server.chat(temperature="Norway")
         server.http.get("/health")
     lines = [json.loads(r.message) for r in caplog.records if r.name == "misgiving.requests"]
     assert [(line["request_id"], line["status"], line["error"]) for line in lines] == [
@@ -81,6 +82,7 @@ def test_each_request_logs_one_line_with_its_id_and_no_text(server, caplog):
     ]
     assert answered.json()["id"].endswith(lines[0]["request_id"])
     assert lines[0]["completion_tokens"] == answered.json()["usage"]["completion_tokens"]
+    assert lines[0]["warnings"] == ["tools_unused"]
     assert not any(word in caplog.text for word in ("Oslo", "Norway"))
 
 

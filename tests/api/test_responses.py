@@ -5,11 +5,10 @@ from functools import cache
 from itertools import groupby
 
 import openai
-import planted
 import pydantic
 import pytest
 import serving
-from api.test_claims import DROP, REPLY, plant
+from api.test_claims import DROP, REPLY
 from api.test_json import REPLY as FERRY
 from api.test_json import Ferry
 from openai.types import responses
@@ -65,13 +64,6 @@ def item(*within):
 
 def part(kind):
     return item("content_part.added", f"{kind}.delta", f"{kind}.done", "content_part.done")
-
-
-@pytest.fixture(scope="module")
-def claims(tmp_path_factory):
-    with serving.serve(*planted.with_probe(tmp_path_factory.mktemp("responses"))) as server:
-        plant(server.engine)
-        yield server
 
 
 def client_of(server):

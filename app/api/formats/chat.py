@@ -1,13 +1,12 @@
 """Chat completions: the request, the response and the stream."""
 
-from collections.abc import Iterator
 from typing import ClassVar, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
 from app.answering.composing import FinishReason
-from app.answering.correctness import Correctness, ScoredClaim, describe_claim
+from app.answering.correctness import Correctness, ScoredClaim
 from app.answering.job import Job, Part
 from app.api.formats.requests import (
     QUESTION,
@@ -23,7 +22,6 @@ from app.api.formats.wire import (
     TokenLogprob,
     Usage,
     new_call_id,
-    text_then_verdict,
     token_logprobs,
 )
 from app.errors import RequestError
@@ -109,19 +107,16 @@ class ChatFormat(ChoicesFormat):
         choice["message"] = message
         return choice
 
-    def chunks(self, part: Part) -> Iterator[ChatChoice]:
-        for piece in text_then_verdict(part):
-            choice = self._choice(piece)
-            choice["delta"] = delta = _message(piece)
-            if piece.claims:
-                choice["claims"] = list(map(describe_claim, piece.claims))
-            for index, call in enumerate(delta.get("tool_calls", ())):
-                call["index"] = index
-            if piece.correctness:  # All that clients keep when they join a stream into one reply.
-                delta["provider_specific_fields"] = {"correctness": piece.correctness}
-            elif piece == Part(part.index):
-                delta.update(AssistantMessage(role="assistant", content=""))
-            yield choice
+    def chunk(self, part: Part) -> ChatChoice:
+        choice = self._choice(part)
+        choice["delta"] = delta = _message(part)
+        for index, call in enumerate(delta.get("tool_calls", ())):
+            call["index"] = index
+        if part.correctness:  # All that clients keep when they join a stream into one reply.
+            delta["provider_specific_fields"] = {"correctness": part.correctness}
+        elif part == Part(part.index):
+            delta.update(AssistantMessage(role="assistant", content=""))
+        return choice
 
     def _choice(self, part: Part) -> ChatChoice:
         tokens = token_logprobs(self._answerer.prompts.tokenizer, part.tokens)

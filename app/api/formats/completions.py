@@ -1,6 +1,5 @@
 """Plain completions: the request, the response and the stream."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, NotRequired
 
 from pydantic import Field, StrictInt
@@ -8,11 +7,11 @@ from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
 from app.answering.composing import FinishReason
-from app.answering.correctness import Correctness, ScoredClaim, describe_claim
+from app.answering.correctness import Correctness, ScoredClaim
 from app.answering.job import Job, Part
 from app.api.formats.messages import at_most
 from app.api.formats.requests import MAX_CHOICES, GenerationRequest, TopCount, example
-from app.api.formats.wire import ChoicesFormat, Envelope, Usage, text_then_verdict, token_logprobs
+from app.api.formats.wire import ChoicesFormat, Envelope, Usage, token_logprobs
 from app.errors import RequestError
 
 TokenIds = Annotated[list[StrictInt], Field(fail_fast=True)]
@@ -96,9 +95,5 @@ class CompletionFormat(ChoicesFormat):
             choice["correctness"] = logprobs["correctness"] = part.correctness
         return choice
 
-    def chunks(self, part: Part) -> Iterator[CompletionChoice]:
-        for piece in text_then_verdict(part) if part != Part(part.index) else ():
-            choice = self.choice(piece)
-            if piece.claims:
-                choice["claims"] = list(map(describe_claim, piece.claims))
-            yield choice
+    def chunk(self, part: Part) -> CompletionChoice | None:
+        return None if part == Part(part.index) else self.choice(part)

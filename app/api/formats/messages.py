@@ -2,11 +2,14 @@
 
 import json
 import reprlib
+from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from app.answering.wording import Wording
+from app.api.bodies import plain_json
+from app.api.errors import ApiError
 from app.text.prompt import Message
 
 MAX_PARTS = 1024  # Text parts, or tool calls, in one message.
@@ -62,12 +65,8 @@ class PastToolCall(BaseModel):
         """Templates take the arguments as an object, where the API has them as JSON text."""
         call, arguments = self.model_dump(exclude_none=True), self.function.arguments
         if isinstance(arguments, str):
-            try:
-                parsed = json.loads(arguments or "{}")
-                json.dumps(parsed, ensure_ascii=False).encode()  # Refuses a lone surrogate.
-            except (ValueError, RecursionError):
-                return call
-            call["function"]["arguments"] = parsed
+            with suppress(ApiError):  # What would be refused as a body stays text.
+                call["function"]["arguments"] = json.loads(plain_json(arguments.encode() or b"{}"))
         return call
 
 

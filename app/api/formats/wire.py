@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from app.answering.answerer import Answerer
 from app.answering.composing import RatedToken
+from app.answering.correctness import ScoredClaim, describe_claim
 from app.answering.job import Job, Part
 from app.answering.notices import Notice
 from app.api import streaming
@@ -106,7 +107,8 @@ class ChoicesFormat(ABC):
     def choice(self, part: Part) -> Mapping[str, Any]: ...
 
     @abstractmethod
-    def chunks(self, part: Part) -> Iterable[Mapping[str, Any]]: ...
+    def chunk(self, part: Part) -> Mapping[str, Any] | None:
+        """The part has text or a verdict, never both. None: there is nothing to send."""
 
     def whole(self, stamp: Stamp, job: Job, parts: Sequence[Part]) -> Mapping[str, Any]:
         choices = [self.choice(part) for part in parts]
@@ -115,7 +117,11 @@ class ChoicesFormat(ABC):
 
     def events(self, stamp: Stamp, job: Job, part: Part) -> bytes:
         told = warnings(job) if part == Part(0) else {}
-        return b"".join(self._event(stamp, choices=[each], **told) for each in self.chunks(part))
+        return b"".join(
+            self._event(stamp, choices=[{**chunk, **new_claims(piece)}], **told)
+            for piece in _text_then_verdict(part)
+            if (chunk := self.chunk(piece))
+        )
 
     def closing(self, stamp: Stamp, job: Job) -> bytes:
         counts = self._event(stamp, choices=[], usage=usage(job)) if self._with_usage else b""
@@ -145,7 +151,11 @@ def warnings(job: Job) -> dict[str, list[Notice]]:
     return {"warnings": job.notices} if job.notices else {}
 
 
-def text_then_verdict(part: Part) -> list[Part]:
+def new_claims(part: Part) -> dict[str, list[ScoredClaim]]:
+    return {"claims": list(map(describe_claim, part.claims))} if part.claims else {}
+
+
+def _text_then_verdict(part: Part) -> list[Part]:
     """A stream's last chunk has no text, as OpenAI's has none: some clients would drop it."""
     if not part.correctness:
         return [part]

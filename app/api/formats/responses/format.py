@@ -119,7 +119,8 @@ class ResponsesFormat:
 
     def _begin(self, stamp: Stamp, job: Job) -> None:
         body, sampling = self._body, self._options.sampling
-        choice = body.tool_choice or "auto"
+        asked = body.tool_choice or "auto"
+        choice = asked.model_dump(exclude_none=True) if isinstance(asked, BaseModel) else asked
         self._output = Output(stamp.id, self._answerer.prompts.tokenizer)
         self._response = ModelResponse(
             id=stamp.id,
@@ -135,9 +136,7 @@ class ResponsesFormat:
             previous_response_id=body.previous_response_id,
             store=body.store is not False and self._shelf.store.capacity > 0,
             tools=[tool.model_dump() for tool in body.tools or ()],
-            tool_choice=choice.model_dump(exclude_none=True)
-            if isinstance(choice, BaseModel)
-            else choice,
+            tool_choice=choice,
             parallel_tool_calls=body.parallel_tool_calls is not False,
             text={"format": _described(body.format)},
             reasoning=body.reasoning.model_dump() if body.reasoning else None,

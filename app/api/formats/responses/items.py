@@ -88,7 +88,8 @@ def as_messages(items: Iterable[Item]) -> list[ChatMessage]:
                     messages.append(ChatMessage(role="assistant", reasoning=thought))
                 function = CalledFunction(name=item.name, arguments=item.arguments)
                 call = PastToolCall(id=item.call_id, function=function)
-                messages[-1].tool_calls = [*(messages[-1].tool_calls or ()), call]
+                messages[-1].tool_calls = calls = messages[-1].tool_calls or []
+                calls.append(call)
             case ResultItem(call_id=call_id, output=output):
                 messages.append(ChatMessage(role="tool", content=output, tool_call_id=call_id))
         thought = None

@@ -6,10 +6,9 @@ from typing import Any, Literal, NotRequired
 from tokenizers import Tokenizer
 from typing_extensions import TypedDict
 
-from app.answering.correctness import describe_claim
 from app.answering.job import Part
 from app.api.formats.score import Score
-from app.api.formats.wire import TokenLogprob, new_call_id, token_logprobs
+from app.api.formats.wire import TokenLogprob, new_call_id, new_claims, token_logprobs
 from app.text.tool_calls import ToolCall
 
 ID_PREFIX = "resp_"
@@ -63,8 +62,7 @@ class Output:
         if part.reasoning:
             yield from self._write("reasoning_text", part.reasoning)
         if part.content or part.tokens or part.claims:
-            claims = {"claims": list(map(describe_claim, part.claims))} if part.claims else {}
-            logprobs = token_logprobs(self._tokenizer, part.tokens)
+            logprobs, claims = token_logprobs(self._tokenizer, part.tokens), new_claims(part)
             yield from self._write("output_text", part.content, logprobs=logprobs, **claims)
         if part.refusal:
             yield from self._write("refusal", part.refusal)

@@ -34,6 +34,8 @@ from app.text.prompt import Conversation
 
 LOGPROBS = "message.output_text.logprobs"
 
+Items = Annotated[list[Item], at_most(MAX_MESSAGES), BeforeValidator(few_parts)]
+
 
 def _not_hosted(tool: Any) -> Any:
     if isinstance(tool, dict) and tool.get("type") not in (None, "function", "allowed_tools"):
@@ -95,9 +97,7 @@ class ResponsesRequest(SamplingRequest):
         **dict.fromkeys(("logprobs", "reasoning_effort"), EMPTY),
     }
 
-    input: str | Annotated[list[Item], at_most(MAX_MESSAGES), BeforeValidator(few_parts)] | None = (
-        None
-    )
+    input: str | Items | None = None
     instructions: str | None = Field(None, description="A system message, for this turn alone.")
     previous_response_id: str | None = Field(None, description="A stored response, to go on from.")
     store: bool | None = Field(None, description="By default, true.")
