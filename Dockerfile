@@ -1,4 +1,4 @@
-# docker build --target cpu --tag misgiving:cpu .      or      --target cuda
+# docker build --target cpu --tag misgiving:cpu .      or      --target cuda, or vllm
 
 FROM python:3.11-slim-bookworm AS base
 # The engine compiles its CPU kernels at start-up, for the machine that it finds itself on.
@@ -22,6 +22,22 @@ RUN --mount=target=/source \
     pip install --no-cache-dir --constraint /source/constraints.txt /source
 # Without a GPU it stops and says so, where it would otherwise crawl on the CPU.
 ENV MISGIVING_DEVICE=cuda
+USER 10001
+
+# vLLM's own image. It has older fastapi, transformers and llguidance than constraints.txt names.
+FROM vllm/vllm-openai:v0.32.0 AS vllm
+RUN --mount=target=/source \
+    python3 -m pip install --no-cache-dir "/source[vllm]" \
+    && useradd --uid 10001 --create-home misgiving \
+    && install --directory --owner misgiving /data
+ENV HF_HOME=/data/huggingface MISGIVING_HOME=/data/misgiving MISGIVING_HOST=0.0.0.0 \
+    MISGIVING_ENGINE=vllm MISGIVING_DEVICE=cuda VLLM_CACHE_ROOT=/data/vllm HOME=/home/misgiving
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --start-period=30m --timeout=5s \
+    CMD ["python3", "-c", "import os, urllib.request as r; r.build_opener(r.ProxyHandler({})).open(f\"http://127.0.0.1:{os.getenv('MISGIVING_PORT', 8000)}/health\")"]
+ENTRYPOINT ["misgiving"]
+CMD ["serve"]
 USER 10001
 
 # TORCH_INDEX names an index of torch's CPU builds, which are several gigabytes smaller.

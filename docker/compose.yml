@@ -1,4 +1,5 @@
 # docker compose --file docker/compose.yml up --build
+# On vLLM: docker compose --file docker/compose.yml --profile vllm up --build --scale misgiving=0
 name: misgiving
 
 services:
@@ -9,6 +10,18 @@ services:
     volumes: ["models:/data"]
     stop_grace_period: 2m  # For running requests to finish.
     restart: unless-stopped  # The process exits when its engine dies.
+
+  misgiving-vllm:
+    profiles: [vllm]
+    build: {context: .., target: vllm}
+    environment: [MISGIVING_MODEL, MISGIVING_VLLM_ARGS, MISGIVING_API_KEY, HF_TOKEN]
+    ports: ["127.0.0.1:8000:8000"]
+    networks: {default: {aliases: [misgiving]}}  # Where Prometheus looks.
+    volumes: ["models:/data"]
+    shm_size: 16gb  # Tensor-parallel workers talk through it.
+    deploy: {resources: {reservations: {devices: [{driver: nvidia, count: all, capabilities: [gpu]}]}}}
+    stop_grace_period: 2m
+    restart: unless-stopped
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -81,9 +81,10 @@ class Service:
                 self.history.reopen()
             except UserError as error:
                 logger.error("%s", error)
-            checkpoint = self.answerer.engine.model.checkpoint
+            model = self.answerer.engine.model
             try:
-                detector = await asyncio.to_thread(_detector, checkpoint, self.settings)
+                detector = await asyncio.to_thread(_detector, model.checkpoint, self.settings)
+                model.require_taps(detector.taps)
             except Exception as error:
                 unexpected = not isinstance(error, UserError | ProbeError)
                 logger.error("The probe was not reloaded. %s", error, exc_info=unexpected)
@@ -105,7 +106,8 @@ def open_service(engine: EngineSettings, settings: ServerSettings) -> Service:
 
     record = Recorder(settings.record) if settings.record else None
     checkpoint, detector = vetted(engine, settings)
-    service = Service(settings, load_engine(checkpoint), detector, record)
+    loaded = load_engine(checkpoint, detector.taps if detector else None)
+    service = Service(settings, loaded, detector, record)
     service.answerer.prompts.prepare()
     return service
 

@@ -72,7 +72,7 @@ def ask(
     system = [{"role": "system", "content": system_prompt}] if system_prompt else []
     conversation = Conversation([*system, {"role": "user", "content": question}])
 
-    loaded = load_engine(checkpoint)
+    loaded = load_engine(checkpoint, detector.taps)
     try:
         answerer = Answerer(loaded, PromptBuilder(checkpoint.tokenizer), detector)
         options = Options(loaded.model.default_sampling, policy, max_tokens=max_tokens)

@@ -73,6 +73,8 @@ def option_group(
 _MODEL = {
     "model": Flag("A Hugging Face name, or a folder.", metavar="NAME"),
     "revision": Flag("A branch, tag or commit of the model."),
+    "engine": Flag("What runs the model: Misgiving's own engine, or vLLM."),
+    "vllm_args": Flag("vLLM's own, such as '--tensor-parallel-size 2'.", metavar="ARGUMENTS"),
     "dtype": Flag("The precision to compute in. auto: the fastest that the device has."),
     "quantize": Flag("int8: faster on a CPU, in half the memory. 4bit, 8bit: bitsandbytes."),
     "device": Flag("cpu, cuda, cuda:N or mps. By default a GPU, where there is one."),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.settings import EngineSettings
+from app.errors import RequestError, UserError
 
 Activations = NDArray[np.float32]
 Finish = Literal["stop", "length", "cancelled", "error"]
@@ -96,6 +97,7 @@ class Checkpoint:
     parameters: int
     device: str  # "cpu", "cuda:0" and the like.
     dtype: str  # As torch names it.
+    vllm_quantization: str | None = None  # That its own arguments ask for.
 
     @property
     def name(self) -> str:
@@ -105,7 +107,7 @@ class Checkpoint:
 
     @property
     def precision(self) -> str:
-        return self.settings.quantize or self.dtype
+        return self.settings.quantize or self.vllm_quantization or self.dtype
 
 
 @dataclass(frozen=True)
@@ -117,9 +119,33 @@ class Model:
     context: int  # Prompt and reply together, in tokens.
     default_sampling: Sampling
     taps: Mapping[TapKind, tuple[str, ...]]  # One module path a layer, or none of that kind.
+    fixed_taps: tuple[str, ...] | None = None  # The only ones, where they are set at the start.
 
     def layers(self, kind: TapKind = "residual") -> tuple[str, ...]:
         return self.taps[kind]
+
+    def require_taps(self, taps: Iterable[str]) -> None:
+        for tap in taps:
+            if self.fixed_taps is not None and tap not in self.fixed_taps:
+                raise UserError(
+                    f"The probe reads {tap}, and {self.runner} was started for other layers. "
+                    "Start it again with this probe."
+                )
+
+    def require_fit(self, request: Request) -> None:
+        """On CUDA an index out of range would not fail alone: it ends all work on the device."""
+        if not request.prompt:
+            raise RequestError("The prompt is empty.")
+        if request.length > self.context:
+            raise RequestError(
+                f"This model's maximum context length is {self.context} tokens, and a prompt and "
+                f"its reply come to {request.length}.",
+                code="context_length_exceeded",
+            )
+        tokens = (*request.prompt, *(request.forced or ()))
+        for token in (min(tokens), max(tokens)):
+            if not 0 <= token < self.checkpoint.config.get_text_config().vocab_size:
+                raise RequestError(f"The model has no token with the id {token}.")
 
 
 @dataclass(frozen=True)

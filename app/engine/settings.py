@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+EngineName = Literal["local", "vllm"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Quantization = Literal["int8", "4bit", "8bit"]
 RunnerName = Literal["native", "fused", "packed", "stock"]
@@ -27,6 +28,8 @@ class EngineSettings:
     max_waiting: int = 256
     prefill_tokens: int | None = None  # Prompt tokens fed in one step. None: by their cost.
     drafting: bool = True
+    engine: EngineName = "local"
+    vllm_args: str | None = None  # As a shell would split them.
 
     @property
     def source(self) -> dict[str, Any]:

@@ -22,7 +22,6 @@ Thinking = Literal["no", "may", "open"]  # Open: the prompt ends inside the reas
 LONGEST_SCHEMA = 1 << 16  # Characters of JSON. Of tools, all their parameters together.
 _OPTIONS = {
     "whitespace_pattern": r"( |\n[ \t]{0,20})",  # Once between two tokens, so it cannot run on.
-    "json_allow_general_unicode_escapes": True,
 }
 _LENIENT = {"lenient": True, "coerce_one_of": True}
 _BREAK = r"/\n{1,2}/?"
@@ -123,13 +122,21 @@ def _bytes() -> LLTokenizer:
     return LLTokenizer("byte")
 
 
+@cache
+def _escapes() -> dict[str, bool]:
+    """The llguidance that vLLM pins lacks this option. There, é is written only as itself."""
+    option = {"json_allow_general_unicode_escapes": True}
+    rule = f"%json {json.dumps({'x-guidance': option})}"
+    return {} if LLMatcher.validate_grammar(_lark({"start": rule})) else option
+
+
 def _lark(rules: Mapping[str, str]) -> str:
     return "%llguidance {}\n" + "".join(f"{name}: {rule}\n" for name, rule in rules.items())
 
 
 def _json(schema: Schema, *, strict: bool = True) -> str:
     """Unless `strict`, a keyword that cannot be enforced is passed over."""
-    options = _OPTIONS if strict else _OPTIONS | _LENIENT
+    options = _OPTIONS | _escapes() | ({} if strict else _LENIENT)
     return f"%json {json.dumps({**schema, 'x-guidance': options}, ensure_ascii=False)}"
 
 

@@ -42,6 +42,8 @@ class Collector:
         self.checkpoint, self.model, self._worker = checkpoint, worker.model, worker
         self.prompts = PromptBuilder(checkpoint.tokenizer, TRAINING_DAY)
         run = f"{folder_name(checkpoint.name)}-{checkpoint.fingerprint[:12]}-{checkpoint.precision}"
+        if (engine := checkpoint.settings.engine) != "local":  # Its seeds give other replies.
+            run += f"-{engine}"
         self.folder = home() / "runs" / run
         self._replies = ReplyStore(self.folder)
         self._cache = ActivationCache(self.folder)

@@ -26,7 +26,7 @@ def scored_rows(
 ) -> Iterator[Correctness]:
     if not rows:
         return
-    with closing(load_engine(checkpoint)) as engine, asyncio.Runner() as runner:
+    with closing(load_engine(checkpoint, detector.taps)) as engine, asyncio.Runner() as runner:
         answerer = Answerer(engine, PromptBuilder(checkpoint.tokenizer), detector)
         loop = runner.get_loop()
         running: deque[asyncio.Task[Correctness]] = deque()

@@ -41,9 +41,10 @@ class LocalWorker:
     def __init__(self, checkpoint: Checkpoint) -> None:
         settings = checkpoint.settings
         sized = settings.kv_cache_tokens or settings.max_model_len
-        if checkpoint.device == "cpu" and not sized:
+        ours_on_cpu = checkpoint.device == "cpu" and settings.engine == "local"
+        if ours_on_cpu and not sized:
             settings = replace(settings, kv_cache_tokens=KV_CACHE_TOKENS)
-        if checkpoint.device == "cpu" and not settings.prefill_tokens:
+        if ours_on_cpu and not settings.prefill_tokens:
             settings = replace(settings, prefill_tokens=PREFILL_TOKENS)
         self._tokenizer = PromptBuilder(checkpoint.tokenizer).tokenizer
         self._engine = load_engine(replace(checkpoint, settings=settings))

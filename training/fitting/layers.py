@@ -20,7 +20,7 @@ SPREAD = 1 / 8  # Of the depth, between the layers read. Closer ones would say t
 def layers_of(model: Model, tap: TapKind) -> tuple[str, ...]:
     if layers := model.layers(tap):
         return layers
-    raise UserError(f"This model's layers have no {tap} output. Use --tap residual.")
+    raise UserError(f"This model's layers have no {tap} output on this engine. Use --tap residual.")
 
 
 def named_layers(layers: Sequence[str], numbers: str) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ def faked(monkeypatch, new_home):
     """Every command gets a fake engine, in whose activations wrong details show."""
     described, engines = fake_engine.checkpoint(), []
 
-    def load(_):
+    def load(*_):
         engines.append(fake_engine.FakeEngine(described))
         for text in (*WRONG, *RIGHT):
             engines[-1].dictate(

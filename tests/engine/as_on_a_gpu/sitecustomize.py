@@ -1,0 +1,39 @@
+"""With this folder on PYTHONPATH, vLLM's CPU build takes the path that it takes on a GPU: the V2
+runner, here in Triton's interpreter, and asynchronous scheduling. Each of its processes needs it.
+"""
+
+import os
+import sys
+from types import SimpleNamespace
+
+from app.engine.vllm.arguments import keep_private
+
+
+def _patch():
+    keep_private()
+    os.environ.update(TRITON_INTERPRET="1", VLLM_USE_V2_MODEL_RUNNER="1")
+    from triton.backends import backends
+    from triton.runtime.interpreter import InterpreterBuilder
+
+    store = InterpreterBuilder.create_masked_store
+
+    def storing(self, pointers, value, mask, *rest):  # A grammar's mask is of integers.
+        return store(self, pointers, value, SimpleNamespace(data=mask.data.astype(bool)), *rest)
+
+    InterpreterBuilder.create_masked_store = storing
+    backends["cpu"] = SimpleNamespace(driver=SimpleNamespace(is_active=lambda: False))
+    from vllm.platforms.cpu import CpuPlatform
+    from vllm.v1.sample.ops import topk_topp_sampler
+
+    update = CpuPlatform.check_and_update_config
+
+    def keeping_asynchronous(config):
+        update(config)
+        config.scheduler_config.async_scheduling = True
+
+    CpuPlatform.check_and_update_config = staticmethod(keeping_asynchronous)
+    topk_topp_sampler.HAS_TRITON = False  # That kernel crashes the interpreter.
+
+
+if "resource_tracker" not in sys.orig_argv[-1]:
+    _patch()
