@@ -1,7 +1,6 @@
 """Logits to tokens, for a whole step at once, with no host synchronisation."""
 
 import math
-from collections import Counter
 
 import numpy as np
 import torch
@@ -82,7 +81,8 @@ def sample(scores: torch.Tensor, options: list[Sampling], draws: list[float]) ->
         last = (mass < top_p * mass[:, -1:]).sum(-1, keepdim=True)
         last = torch.where(top_p < 1, last, top_k.long() - 1)
         weights = weights * (weights >= ranked.gather(1, last))
-    mass = weights.cumsum(-1)
+    # CUDA adds in parallel, so in float32 the mass would also rise at tokens that are ruled out.
+    mass = weights.cumsum(-1, dtype=torch.float64 if weights.is_cuda else None)
     # The first token whose mass reaches a point in (0, total] has a weight above zero.
     point = (1 - draw).clamp(min=1e-9) * mass[:, -1:]
     return torch.searchsorted(mass, point).squeeze(1).clamp(max=vocabulary - 1)
@@ -109,26 +109,35 @@ def _largest(values: torch.Tensor, count: int) -> torch.Tensor:
 
 
 def _penalise(logits: torch.Tensor, rows: list[tuple[Feed, int]]) -> torch.Tensor:
-    scores = logits
+    """All rows at once, since on a GPU each operation costs the same whatever its size."""
+    cells, factors, costs = [], [], []
     for row, (feed, position) in enumerate(rows):
         request = feed.sequence.request
         option = request.sampling
-        if not (
-            option.presence_penalty or option.frequency_penalty or option.repetition_penalty != 1
-        ):
-            continue
-        if scores is logits:
-            scores = logits.clone()
-        history = feed.sequence.tokens[: feed.start] + feed.tokens[: position + 1 - feed.start]
-        if option.repetition_penalty != 1:  # As in transformers, this one counts the prompt too.
-            seen = upload(list(set(history)), logits.device)
-            old, penalty = scores[row, seen], option.repetition_penalty
-            scores[row, seen] = torch.where(old > 0, old / penalty, old * penalty)
-        if counts := Counter(history[len(request.prompt) :]):
-            times = upload(list(counts.values()), logits.device, np.float32)
-            seen = upload(list(counts), logits.device)
-            scores[row, seen] -= option.presence_penalty + option.frequency_penalty * times
-    return scores
+        if option.presence_penalty or option.frequency_penalty or option.repetition_penalty != 1:
+            history = feed.sequence.tokens[: feed.start] + feed.tokens[: position + 1 - feed.start]
+            tokens, own = _costs(np.array(history), len(request.prompt), option)
+            cells.append(row * logits.shape[1] + tokens)
+            factors.append(np.full(len(tokens), option.repetition_penalty))
+            costs.append(own)
+    if not cells:
+        return logits
+    index = upload(np.concatenate(cells), logits.device)
+    factor, cost = (upload(np.concatenate(x), logits.device, np.float32) for x in (factors, costs))
+    old = logits.flatten()[index]
+    new = torch.where(old > 0, old / factor, old * factor) - cost
+    return logits.flatten().index_copy(0, index, new).view_as(logits)
+
+
+def _costs(history: np.ndarray, prompt: int, option: Sampling) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens seen, and what their presence and frequency in the reply take off each.
+
+    Those of the prompt are listed too: as in transformers, the repetition penalty counts them.
+    """
+    tokens = np.unique(history)
+    replied = tokens.searchsorted(history[prompt:])
+    times = np.bincount(replied, minlength=len(tokens)).astype(np.float32)
+    return tokens, (option.presence_penalty + option.frequency_penalty * times) * (times > 0)
 
 
 def _constrain(scores: torch.Tensor, feeds: list[Feed]) -> torch.Tensor:
