@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from app.engine.checkpoint import open_checkpoint
-from app.engine.interface import Request, Update
+from app.engine.interface import Engine, Request, Update
 from app.engine.local.engine import LocalEngine
 from app.engine.local.loading import load_local_engine
 from app.engine.settings import DEFAULT_MODEL, EngineSettings
@@ -41,7 +41,7 @@ class Run:
         return [token.id for update in self.updates for token in update.tokens]
 
 
-def run(engine: LocalEngine, requests: Sequence[Request]) -> list[Run]:
+def run(engine: Engine, requests: Sequence[Request]) -> list[Run]:
     runs, start = [Run() for _ in requests], time.perf_counter()
     finished: queue.SimpleQueue[Update] = queue.SimpleQueue()
 

@@ -3,8 +3,9 @@
     python -m benchmarks.gpu_check [--precisions auto 8bit 4bit] [--out gpu-check.json]
 
 At each precision it compares log-probabilities, activations and a linear probe's scores with those
-of plain transformers at that precision, and times decoding with and without taps. The weights take
-16 GB in the temporary folder.
+of plain transformers at that precision, and times decoding with and without taps. Then it loads
+the engine to the full within 24 GB, or quantised within 16. Where vLLM is installed, it is compared
+and timed too, unquantised. The weights take 16 GB in the temporary folder.
 """
 
 import argparse
@@ -15,9 +16,12 @@ import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +29,16 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
+from torch.utils.benchmark import Timer
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from app.engine.checkpoint import open_checkpoint
-from app.engine.interface import Activations, Checkpoint, Request, Token
+from app.engine.checkpoint import load_engine, open_checkpoint
+from app.engine.interface import Activations, Checkpoint, Engine, Request, Sampling, Token
 from app.engine.local.devices import choose_device
 from app.engine.local.engine import LocalEngine
 from app.engine.local.loading import load_local_engine
 from app.engine.local.runners.taps import capture
+from app.engine.local.sizing import token_bytes_of
 from app.engine.local.weights import load_weights
 from app.engine.settings import EngineSettings
 from app.errors import UserError
@@ -51,10 +57,13 @@ LLAMA_8B = {
     "max_position_embeddings": 131072,
 }
 PROMPT_LENGTHS = (9, 10, 150, 1500)  # Two share an attention call, and the last takes two chunks.
-REPLY_TOKENS, CLIENTS, ROUNDS = 32, (1, 16), 3
+REPLY_TOKENS, TIMED_TOKENS, ROUNDS = 32, 12, 3
+LOADS = ((1, 128), (16, 128), (64, 128), (1, 8192), (64, 1024))  # Clients, and each one's prompt.
 LIMITS = {"activations": 0.05, "logprobs": 0.05, "probe_scores": 0.02}
 LOOSER_IN_8_BITS = 2  # Its products round their inputs too, by what else is in the batch.
 MOST_STRANDED = 512 << 20
+CARDS = {16: 15360 << 20, 24: 23034 << 20}  # The bytes of a T4 and of an L4.
+COSTLIEST = Sampling(0.8, top_p=0.9, presence_penalty=0.5, repetition_penalty=1.1, seed=0)
 
 
 def write_model(folder: Path, shape: Json, device: torch.device) -> None:
@@ -89,11 +98,48 @@ def check(settings: EngineSettings) -> Json:
     errors = disagreement(checkpoint, replies)
     slack = LOOSER_IN_8_BITS if settings.quantize == "8bit" else 1
     faults = [name for name, limit in LIMITS.items() if not errors[name] <= slack * limit]
-    if result["runner"] != ("packed" if settings.quantize else "fused"):
+    expected = "packed" if settings.quantize else "fused"
+    if settings.engine == "local" and result["runner"] != expected:
         faults.append("runner")
     if not settings.quantize and result["stranded_bytes"] > MOST_STRANDED:
         faults.append("stranded_bytes")
     return {"precision": checkpoint.precision, **result, "errors": errors, "faults": faults}
+
+
+def check_memory(settings: EngineSettings, card: int) -> Json:
+    """The costliest steps, with PyTorch held to the engine's share of a card of so many bytes."""
+    share = settings.gpu_memory_utilization * min(card / torch.cuda.mem_get_info()[1], 1)
+    checkpoint = open_checkpoint(replace(settings, gpu_memory_utilization=share))
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    torch.cuda.reset_accumulated_memory_stats()
+    torch.cuda.set_per_process_memory_fraction(share)
+    try:
+        with closing(load_local_engine(checkpoint)) as engine:
+            for requests in _full_loads(engine):
+                run(engine, requests)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    failures = torch.cuda.memory_stats()["num_ooms"]  # The engine would retry, and so hide them.
+    return {
+        "context": engine.limits.context,
+        "max_running": engine.limits.max_running,
+        "allowed_bytes": int(share * torch.cuda.mem_get_info()[1]),
+        "peak_bytes": torch.cuda.max_memory_allocated(),
+        "faults": ["out_of_memory"] if failures else [],
+    }
+
+
+def _full_loads(engine: LocalEngine) -> Iterator[list[Request]]:
+    """The longest prompt; then a full batch that shares it, with a given text read among them."""
+    limits, chance = engine.limits, random.Random(0)
+    longest = _request(chance, limits.context - REPLY_TOKENS, _taps(engine))
+    longest = replace(longest, sampling=COSTLIEST, top_logprobs=20)
+    yield [longest]
+    read = 2 * limits.prefill_tokens
+    shared = longest.prompt[: -read - limits.max_running * REPLY_TOKENS]
+    reading = Request(shared, forced=_request(chance, read, ()).prompt, taps=longest.taps)
+    yield [*[replace(longest, prompt=shared)] * (limits.max_running - 1), reading]
 
 
 def disagreement(checkpoint: Checkpoint, replies: list[Reply]) -> dict[str, float]:
@@ -113,39 +159,64 @@ def disagreement(checkpoint: Checkpoint, replies: list[Reply]) -> dict[str, floa
 
 
 def _run_engine(checkpoint: Checkpoint) -> tuple[Json, list[Reply]]:
-    start = time.perf_counter()
-    with closing(load_local_engine(checkpoint)) as engine:
+    start, depth = time.perf_counter(), checkpoint.config.num_hidden_layers
+    residual = [f"model.layers.{layer}" for layer in (depth // 2, depth - 1)]
+    with closing(load_engine(checkpoint, residual)) as engine:
         result = {
             "runner": engine.model.runner,
             "load_seconds": time.perf_counter() - start,
-            "context": engine.limits.context,
-            "kv_cache_tokens": engine.limits.kv_cache_tokens,
+            "context": engine.model.context,
             "stranded_bytes": torch.cuda.memory_reserved() - torch.cuda.memory_allocated(),
         }
-        layers = engine.model.taps.values()
-        taps = tuple(paths[at] for paths in layers for at in (len(paths) // 2, -1))
-        chance = random.Random(0)
+        chance, taps = random.Random(0), _taps(engine)
         requests = [_request(chance, length, taps) for length in PROMPT_LENGTHS]
         replies = [
             (request, [token for update in own.updates for token in update.tokens])
             for request, own in zip(requests, run(engine, requests), strict=True)
         ]
-        result["tokens_a_second"] = {n: _speed(engine, chance, n, taps) for n in CLIENTS}
+        result["speed"] = [
+            _speed(engine, chance, clients, length)
+            for clients, length in LOADS
+            if clients * (length + TIMED_TOKENS) <= engine.model.context
+        ]
     return result, replies
+
+
+def _taps(engine: Engine) -> tuple[str, ...]:
+    kinds = filter(None, engine.model.taps.values())
+    return tuple(paths[at] for paths in kinds for at in (len(paths) // 2, -1))
 
 
 def _request(chance: random.Random, length: int, taps: tuple[str, ...]) -> Request:
     return Request(tuple(chance.choices(range(256), k=length)), REPLY_TOKENS, taps=taps)
 
 
-def _speed(engine: LocalEngine, chance: random.Random, clients: int, taps: tuple[str, ...]) -> Json:
-    """Medians of alternating rounds, on fresh prompts."""
-    paces: dict[str, list[float]] = {"with_taps": [], "without": []}
+def _speed(engine: Engine, chance: random.Random, clients: int, length: int) -> Json:
+    """Median steps of alternating rounds. The prompts are read first, so all decode together."""
+    prompts = [_request(chance, length, ()).prompt for _ in range(clients)]
+    prefill = max(each.times[-1] for each in run(engine, [Request(p, 1) for p in prompts]))
+    steps: dict[str, list[float]] = {"with_taps": [], "without": []}
     for _ in range(ROUNDS):
-        for name, own in zip(paces, (taps, ()), strict=True):
-            runs = run(engine, [_request(chance, 32, own) for _ in range(clients)])
-            paces[name].append(clients * REPLY_TOKENS / max(each.times[-1] for each in runs))
-    return {name: float(np.median(own)) for name, own in paces.items()}
+        for name, taps in zip(steps, (_taps(engine), ()), strict=True):
+            runs = run(engine, [Request(prompt, TIMED_TOKENS, taps=taps) for prompt in prompts])
+            steps[name] += np.diff(runs[0].times).tolist()
+    checkpoint = engine.model.checkpoint
+    config = checkpoint.config
+    weights = checkpoint.parameters - config.vocab_size * config.hidden_size  # Not the embeddings.
+    return {
+        "clients": clients,
+        "prompt_tokens": length,
+        "prefill_tokens_a_second": clients * length / prefill,
+        "step_ms": {name: 1000 * float(np.median(own)) for name, own in steps.items()},
+        "step_bytes_in_16_bits": 2 * weights + clients * length * token_bytes_of(config, 2),
+    }
+
+
+def _bandwidth(device: torch.device) -> float:
+    """Bytes a second, read and written by a copy. A step's bytes at this rate are its floor."""
+    source = torch.randn(1 << 28, device=device)
+    seconds = Timer("source.clone()", globals={"source": source}).timeit(50).median
+    return 2 * source.nbytes / float(seconds)
 
 
 @torch.inference_mode()
@@ -167,6 +238,18 @@ def _probe_scores(activations: Activations, training: Activations) -> np.ndarray
     return np.asarray(1 / (1 + np.exp(-features @ head)))
 
 
+def _reported(name: str, work: Callable[[], Json]) -> Json:
+    """One check's failure does not stop the next."""
+    try:
+        result = work()
+    except Exception as error:
+        traceback.print_exc()
+        result = {"faults": [repr(error)]}
+    print(name, json.dumps(result), flush=True)
+    gc.collect()
+    return result
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     precisions = ["auto", "8bit", "4bit"]
@@ -178,20 +261,24 @@ def main() -> None:
     except UserError:
         sys.exit("This check needs a CUDA device, and PyTorch sees none.")
     results: dict[str, Json] = {}
+    report = {
+        "version": 2,
+        "card": torch.cuda.get_device_name(device),
+        "bytes_a_second": _bandwidth(device),
+        "libraries": {name: version(name) for name in ("torch", "transformers", "bitsandbytes")},
+        "results": results,
+    }
     with tempfile.TemporaryDirectory() as folder:
         write_model(Path(folder), LLAMA_8B, device)
         for name in asked.precisions:
-            quantize = None if name == "auto" else name
-            try:
-                results[name] = check(replace(settings, model=folder, quantize=quantize))
-            except Exception as error:
-                traceback.print_exc()
-                results[name] = {"faults": [repr(error)]}
-            print(name, json.dumps(results[name]), flush=True)
-            gc.collect()
-    libraries = {name: version(name) for name in ("torch", "transformers", "bitsandbytes")}
-    card = torch.cuda.get_device_name(device)
-    report = {"version": 1, "card": card, "libraries": libraries, "results": results}
+            own = replace(settings, model=folder, quantize=None if name == "auto" else name)
+            results[name] = _reported(name, partial(check, own))
+            card = 24 if name == "auto" else 16
+            small = f"{name} on {card} GB"
+            results[small] = _reported(small, partial(check_memory, own, CARDS[card]))
+        if "auto" in asked.precisions and find_spec("vllm"):
+            own = replace(settings, model=folder, engine="vllm")
+            results["vllm"] = _reported("vllm", partial(check, own))
     asked.out.write_text(json.dumps(report, indent=2))
     sys.exit(any(result["faults"] for result in results.values()))
 

@@ -121,6 +121,32 @@ def test_low_precision_agrees_with_transformers_on_the_same_weights(
 
 
 @gpu
+@pytest.mark.parametrize("architecture", ["llama", "mistral", "qwen3", "gemma2", "gpt2"])
+def test_ragged_steps_in_16_bits_agree_with_transformers(tmp_path, architecture):
+    """float32 takes other kernels. Here chunks, windows and unlike lengths share the steps."""
+    window = {"sliding_window": 12} if architecture in ("mistral", "gemma2") else {}
+    folder = tiny.build(tmp_path, architecture, initializer_range=0.08, **window)
+    with loaded(folder, device="cuda", dtype="float16", prefill_tokens=96) as engine:
+        assert engine.runner.cache
+        taps = every_tap(engine)
+        requests = [Request(prompt(length), 12, taps=taps) for length in (1, 9, 150, 700)]
+        reading = Request(prompt(9), forced=prompt(200), taps=taps)
+        replies = run(engine, *requests, reading) + run_singly(engine, *requests)
+    for reply in replies:
+        assert_as_transformers(reply, stock(folder), 0.01)
+
+
+@gpu
+def test_no_draw_picks_a_token_that_is_ruled_out():
+    chance, rows = torch.Generator("cuda").manual_seed(0), 512
+    scores = 3 * torch.randn(128256, generator=chance, device="cuda")
+    scores[::2] = -torch.inf
+    for draws in np.random.default_rng(0).random((200, rows)).tolist():
+        picked = sampling.sample(scores.expand(rows, -1), [Sampling(1.0)] * rows, draws)
+        assert scores[picked].isfinite().all()
+
+
+@gpu
 def test_the_cache_keeps_within_its_share_of_the_card(llama_folder):
     total = torch.cuda.mem_get_info()[1]
     share = min(3e9 / total, 0.9)

@@ -13,7 +13,8 @@ HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2}
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
-    for name, small in {"PROMPT_LENGTHS": (9, 150), "REPLY_TOKENS": 6, "CLIENTS": (2,)}.items():
+    sizes = {"PROMPT_LENGTHS": (9, 150), "REPLY_TOKENS": 6, "TIMED_TOKENS": 3, "LOADS": [(2, 9)]}
+    for name, small in sizes.items():
         monkeypatch.setattr(gpu_check, name, small)
     gpu_check.write_model(tmp_path, SHAPE | HEADS, torch.device("cpu"))
     usual = {"device": "cpu", "dtype": "bfloat16", "drafting": False}
@@ -24,7 +25,7 @@ def check(tmp_path, monkeypatch):
 def test_a_sound_engine_passes(check, settings):
     result = check(**settings)
     assert result["faults"] == []
-    assert min(result["tokens_a_second"][2].values()) > 0
+    assert min(result["speed"][0]["step_ms"].values()) > 0
 
 
 def test_activations_that_are_a_tenth_off_fail(check, monkeypatch):
