@@ -3,7 +3,7 @@
     python -m benchmarks.claims DATA [--parts PART...] [--limit N] [--only TABLE...] [serve's flags]
 
 DATA holds facts/TABLE.test.jsonl.gz and questions/mkqa.test.jsonl.gz. Training uses none of the
-subjects, and none of the wordings here.
+subjects, and none of the wordings but those of `fields`.
 """
 
 import argparse
@@ -34,8 +34,9 @@ from probes.words import overlap
 from training.data.columns import Columns
 from training.data.files import read_file
 from training.grading.tables import Facts, Graded, grade
+from training.lessons.lesson import Lesson
 from training.lessons.material import material
-from training.lessons.subjects import read_tables
+from training.lessons.subjects import read_tables, reading, recall
 
 REPLY_TOKENS = 80
 THRESHOLD = 0.3
@@ -140,6 +141,36 @@ def _described(http: httpx.Client, requests: tuple[str, ...]) -> list[Json]:
 
 def _graded(row: tuple[str, Facts, str], choice: Json) -> list[Graded]:
     return [each for each in grade(*row, choice["message"]["content"]) if each.kind in KINDS]
+
+
+def fields(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """The values of JSON replies, asked for as in training. A passage may lack some of them."""
+    rows = [(table, facts) for table, facts, _ in subjects(asked)]
+    for name, lessons in (
+        ("from memory", [recall(*row) for row in rows]),
+        ("from a passage", [reading(*row) for row in rows if row[1]["lead"]]),
+    ):
+        points, found = [], []
+        for lesson, choice in zip(lessons, chat(http, map(_in_json, lessons)), strict=True):
+            claims = choice["correctness"]["claims"]
+            for mark in lesson.mark(choice["message"]["content"]) if lesson.mark else ():
+                place = mark.start, mark.end
+                own = [c for c in claims if overlap((c["start"], c["end"]), place)]
+                found.append(bool(own))
+                lowest, right = lowest_logprob(choice, *place), mark.verdict == "right"
+                points += [(c["probability"], right, lowest, c["path"]) for c in own]
+        chances, correct, lowests, paths = zip(*points, strict=True)
+        print(share(f"Fields {name} scored", found))
+        print(figures(name, chances, correct, {"lowest log-probability": lowests}, {"key": paths}))
+
+
+def _in_json(lesson: Lesson) -> Json:
+    schema = {"name": "record", "schema": lesson.schema}
+    return {
+        "messages": lesson.row.messages,
+        "max_tokens": lesson.max_tokens,
+        "response_format": {"type": "json_schema", "json_schema": schema},
+    }
 
 
 def truths(http: httpx.Client, asked: argparse.Namespace) -> None:
@@ -247,6 +278,6 @@ def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
 if __name__ == "__main__":
     run(
         __doc__,
-        {each.__name__: each for each in (details, dropping, truths, unscored, delay, cost)},
+        {each.__name__: each for each in (details, dropping, fields, truths, unscored, delay, cost)},
         600,
     )

@@ -9,11 +9,11 @@ help centre is invented and model-written, and training uses none of it.
 import argparse
 import time
 from collections.abc import Callable, Sequence
-from random import Random
 
 import httpx
 import numpy as np
 
+from benchmarks import help_centre
 from benchmarks.asking import (
     Json,
     chat,
@@ -24,7 +24,6 @@ from benchmarks.asking import (
     run,
     score,
     share,
-    user,
 )
 from benchmarks.checker import Checker, word_overlap
 from probes.words import overlap
@@ -36,7 +35,6 @@ from training.lessons.marking import Marking
 from training.row import Row
 
 SETS = ("ragtruth_qa", "ragtruth_summary", "ragtruth_data2txt", "qa_feedback")
-SYSTEM = "You work on our support desk. Reply to the customer from the articles below.\n\n{}"
 
 
 def marked(http: httpx.Client, asked: argparse.Namespace, checker: Checker | None = None) -> None:
@@ -87,37 +85,19 @@ def _report(rows: Sequence[Row], verdicts: Sequence[Json], checker: Checker | No
 
 def squad(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = load(str(asked.data / "questions" / "squad2.test.jsonl.gz"), limit=asked.limit).rows
-    _own_replies(http, rows, [conversation(row) for row in rows])
+    _own_replies(http, rows)
 
 
-def help_centre(http: httpx.Client, asked: argparse.Namespace) -> None:
-    """On the second half of its articles, so that a probe may learn from the first."""
-    articles = held_out("help_centre")["article"]
-    own = articles[len(articles) // 2 :]
-    pairs = [
-        (row, _messages(row.question, article, own))
-        for article in own
-        for row in questions_on(article)
-    ]
-    _own_replies(http, *zip(*pairs, strict=True))
-
-
-def questions_on(article: Json) -> list[Row]:
-    unanswerable = article["unanswerable"]
-    answered = [
-        *((each["ask"], [each["answer"]]) for each in article["numbers"]),
-        *((each["ask"], ["yes" if each["answer"] else "no"]) for each in article["yes_no"]),
-        *((each["ask"], each["answers"]) for each in article["others"]),
-    ]
-    rows = [Row(question, tuple(answers), text_of(article)) for question, answers in answered]
-    return [*rows, Row(unanswerable, context=text_of(article), unanswerable=True)]
+def support(http: httpx.Client, asked: argparse.Namespace) -> None:
+    rows = help_centre.questions(help_centre.halves()[1])
+    _own_replies(http, rows)
 
 
 def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
     articles = held_out("help_centre")["article"]
     for kind in ("yes_no", "numbers"):
         bodies = [
-            {"messages": _messages(each["ask"], article, articles), "response": each[side]}
+            {"messages": help_centre.messages(each["ask"], article, articles), "response": each[side]}
             for article in articles
             for each in article[kind]
             for side in ("right", "wrong")
@@ -132,25 +112,8 @@ def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
             )
 
 
-def text_of(article: Json) -> str:
-    return f"{article['title']}\n\n{article['text'].strip()}"
-
-
-def _messages(question: str, article: Json, articles: Sequence[Json]) -> list[Json]:
-    """With one other article, in the system prompt."""
-    random = Random(article["title"])
-    found = [article, random.choice([other for other in articles if other is not article])]
-    random.shuffle(found)
-    return [
-        {"role": "system", "content": SYSTEM.format("\n\n".join(map(text_of, found)))},
-        *user(question),
-    ]
-
-
-def _own_replies(
-    http: httpx.Client, rows: Sequence[Row], prompts: Sequence[Sequence[Json]]
-) -> None:
-    choices = chat(http, ({"messages": messages, "max_tokens": 64} for messages in prompts))
+def _own_replies(http: httpx.Client, rows: Sequence[Row]) -> None:
+    choices = chat(http, ({"messages": conversation(row), "max_tokens": 64} for row in rows))
     print(share("Scored", (choice["correctness"]["status"] == "scored" for choice in choices)))
     print(
         share(
@@ -174,6 +137,6 @@ def _own_replies(
 if __name__ == "__main__":
     run(
         __doc__,
-        {each.__name__: each for each in (marked, beside_a_checker, squad, help_centre, pairs)},
+        {each.__name__: each for each in (marked, beside_a_checker, squad, support, pairs)},
         600,
     )
