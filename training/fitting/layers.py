@@ -55,8 +55,10 @@ def best_layers(scores: dict[str, float]) -> tuple[str, ...]:
     return tuple(layers[first : first + reach : step])
 
 
-def usual_layers(layers: Sequence[str]) -> tuple[str, ...]:
-    """Where no sweep has chosen: about the one that the span head reads."""
+def named_or_usual(layers: Sequence[str], numbers: str | None) -> tuple[str, ...]:
+    """Where no sweep has chosen. The usual ones lie about the one that the span head reads."""
+    if numbers:
+        return named_layers(layers, numbers)
     step, middle = max(round(SPREAD * len(layers)), 1), layers.index(span_tap(layers))
     places = range(middle - LAYERS_READ // 2 * step, len(layers), step)[:LAYERS_READ]
     return tuple(layers[at] for at in places if at >= 0)

@@ -16,7 +16,7 @@ from training.collecting.lessons import Posed, mark, pose_lessons
 from training.examples import Example, Marked, check
 from training.fitting.claims import fit_basis, fit_form, fit_kind, fit_scope
 from training.fitting.finder import fit_finder
-from training.fitting.layers import named_layers, usual_layers
+from training.fitting.layers import named_or_usual
 from training.fitting.span_head import span_tap
 from training.grading.settings import JudgeSettings
 from training.lessons.closed_book import closed_book
@@ -62,8 +62,7 @@ class ClaimTraining:
 
     @cached_property
     def taps(self) -> tuple[str, ...]:
-        layers, named = self.collector.model.layers(), self.fitting.layers
-        return named_layers(layers, named) if named else usual_layers(layers)
+        return named_or_usual(self.collector.model.layers(), self.fitting.layers)
 
     @cached_property
     def marked(self) -> list[Marked]:

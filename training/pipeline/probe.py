@@ -21,7 +21,7 @@ from training.data.rows import as_understood
 from training.data.sources import Source
 from training.examples import Order, check, outcomes, score
 from training.fitting.certificates import certified, lapsed
-from training.fitting.layers import usual_layers
+from training.fitting.layers import named_or_usual
 from training.grading.settings import JudgeSettings
 from training.lessons.documents import facts_of, rows_of
 from training.lessons.material import some
@@ -113,7 +113,7 @@ class Training:
         if not syllabus.documents:
             return syllabus
         facts = facts_of(syllabus.documents, self.selection.passages)
-        taps = usual_layers(self.collector.model.layers())
+        taps = named_or_usual(self.collector.model.layers(), self.fitting.layers)
         rows = list(rows_of(quiz(self.collector, facts, taps, self.asking, DOCUMENTS)))
         say(f"{len(facts):,} names, dates and numbers in the documents gave {len(rows):,} rows.")
         tasks = []
