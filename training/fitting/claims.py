@@ -192,7 +192,7 @@ def _independence(checked: Sequence[Checked]) -> float:
         chances = np.clip([joint(own, independence) for own, _ in known], 1e-4, 1 - 1e-4)
         return float(-np.log(np.where([right for _, right in known], chances, 1 - chances)).sum())
 
-    return float(minimize_scalar(loss, bounds=(0, 1.5), method="bounded").x)
+    return float(minimize_scalar(loss, bounds=(0, 1), method="bounded").x)
 
 
 def _fit_classes(
