@@ -54,9 +54,9 @@ def route_of(probe: Probe, trace: Trace, terms: Terms) -> Route:
     if named:
         return Route(terms.skill, basis)
     # A skill that rests on working takes its prompts whatever they hold, but not another's text.
-    usable = [basis] if terms.foreign or terms.basis else [basis, None]
+    usable = {basis} if terms.foreign or terms.basis else {basis, None}
     if chances(probe.claims.form, trace, None).get("open", 0) > PLAINLY_OPEN:
-        usable = usable[1:] if likeliest == "reasoning" else []
+        usable = usable - {basis} if likeliest == "reasoning" else set()
     routers = {name: s.router for name, s in probe.skills.items() if s.card.basis in usable}
     if terms.skill != CLAIMS:
         name = route(routers, trace.prompt)

@@ -35,6 +35,8 @@ def fit_head(
     """Over the spans or, where the sample has none, over whole replies."""
     spanned = any(sample.spans)
     poolings = SPAN_POOLINGS if spanned else REPLY_POOLINGS
+    if spanned and basis == "sources":  # What follows a yes or no shows whether it is supported.
+        poolings += ("reply_mean", "reply_last")
     readings = tuple(Reading(tap=tap, pooling=pooling) for tap in taps for pooling in poolings)
     of_sources = (*PROMPT_STATISTICS, *SUPPORT_STATISTICS) if basis == "sources" else ()
     of_tokens = STATISTICS if spanned else REPLY_STATISTICS

@@ -27,7 +27,7 @@ _CONTRASTS: dict[str, Scope] = {  # The routers' prompts, where their scope is p
 
 
 def closed_book(share: float) -> Iterator[Lesson]:
-    yield from _prose(share)
+    yield from _prose(share**0.5)  # Without enough of it, free wording is taken for error.
     for row in questions(share):
         if row.response:
             yield Lesson(row, QUESTIONS, "knowledge", exact=True, short=True)
