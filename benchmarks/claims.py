@@ -177,7 +177,7 @@ def truths(http: httpx.Client, asked: argparse.Namespace) -> None:
     written = [
         (each["request"], " ".join(each["sentences"])) for each in held_out("truths")["truth"]
     ]
-    people = read_tables(asked.data / "facts", "test")["people"][:100]
+    people = read_tables(asked.data / "facts", "test")["people"][: asked.limit // 10]
     leads = [
         (WAYS["people"][1].format(p["name"]), p["lead"][: sentences(p["lead"])[:3][-1].end])
         for p in people
@@ -278,6 +278,9 @@ def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
 if __name__ == "__main__":
     run(
         __doc__,
-        {each.__name__: each for each in (details, dropping, fields, truths, unscored, delay, cost)},
+        {
+            each.__name__: each
+            for each in (details, dropping, fields, truths, unscored, delay, cost)
+        },
         600,
     )

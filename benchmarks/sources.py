@@ -97,7 +97,10 @@ def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
     articles = held_out("help_centre")["article"]
     for kind in ("yes_no", "numbers"):
         bodies = [
-            {"messages": help_centre.messages(each["ask"], article, articles), "response": each[side]}
+            {
+                "messages": help_centre.messages(each["ask"], article, articles),
+                "response": each[side],
+            }
             for article in articles
             for each in article[kind]
             for side in ("right", "wrong")

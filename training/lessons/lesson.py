@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from app.scoring.refusal import opens_by_declining
 from app.text.sentences import sentences
+from probes.card import Basis
 from probes.claims import Scope
 from probes.words import overlap
 from training.grading.details import details
@@ -41,6 +42,12 @@ class Lesson:
     def is_judged(self) -> bool:
         """Nothing marks its reply but a judge, against the row's reference or passages."""
         return bool(self.row.origin != ORIGIN and not self.mark and not self.row.marks)
+
+    @property
+    def has_verdicts(self) -> bool:
+        """Something in its reply may be called right or wrong."""
+        marked = any(mark.verdict in ("right", "wrong") for mark in self.row.marks)
+        return self.scope in get_args(Basis) and bool(marked or self.mark or self.is_judged)
 
 
 def of_answer(row: Row, reply: str, correct: bool | None = None) -> Marks:

@@ -49,6 +49,7 @@ class ClaimTraining:
     asking: Asking
     fitting: Fitting
     judge: JudgeSettings
+    base: Probe | None  # That is extended.
 
     @cached_property
     def lessons(self) -> list[Posed]:
@@ -58,22 +59,25 @@ class ClaimTraining:
         }
         of_articles = self.share if "sources" in bases else self.share / 4
         lessons = [*closed_book(self.share), *open_book(of_articles), *self.syllabus.lessons]
+        if self.base and self.base.claims and not self.syllabus.tasks:  # Only a basis can change.
+            taught = {each.scope for each in lessons if each.row.origin != ORIGIN}
+            kept = set(self.base.bases) - taught
+            lessons = [each for each in lessons if each.has_verdicts and each.scope not in kept]
         return pose_lessons(self.collector, lessons, self.asking)
 
     @cached_property
     def taps(self) -> tuple[str, ...]:
         return named_or_usual(self.collector.model.layers(), self.fitting.layers)
 
+    @property
+    def finder_tap(self) -> str:
+        kept = self.base.claims if self.base else None
+        return kept.finder.tap if kept else span_tap(self.collector.model.layers())
+
     @cached_property
     def marked(self) -> list[Marked]:
-        taps = [*self.taps, span_tap(self.collector.model.layers())]
-        return mark(
-            self.collector,
-            self.lessons,
-            list(dict.fromkeys(taps)),
-            self.judge,
-            "Lessons for claims",
-        )
+        taps = list(dict.fromkeys([*self.taps, self.finder_tap]))
+        return mark(self.collector, self.lessons, taps, self.judge, "Lessons for claims")
 
     @property
     def open_requests(self) -> list[Marked]:
@@ -93,7 +97,7 @@ class ClaimTraining:
         marked = [*self.marked, *answers]
         say("Fitting the claim heads.")
         old = base.claims if base else None
-        finder = old.finder if old else fit_finder(marked, span_tap(self.collector.model.layers()))
+        finder = old.finder if old else fit_finder(marked, self.finder_tap)
         bases, sections, advice = dict(old.bases if old else {}), [], Advice()
         for basis in get_args(Basis):
             own = [each for each in marked if each.lesson.scope == basis]

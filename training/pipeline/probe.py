@@ -103,10 +103,10 @@ class Training:
             has_them = self.base and self.base.claims and not syllabus.documents
             wanted = bool(syllabus.lessons) or (self.fitting.router and not has_them)
         share *= self.selection.material
-        return (
-            ClaimTraining(self.collector, syllabus, share, self.asking, self.fitting, self.judge)
-            if wanted
-            else None
+        if not wanted:
+            return None
+        return ClaimTraining(
+            self.collector, syllabus, share, self.asking, self.fitting, self.judge, self.base
         )
 
     def _with_documents(self, syllabus: Syllabus) -> Syllabus:
@@ -152,10 +152,14 @@ class Training:
     def _assembled(
         self, kept: Mapping[str, Skill], skills: dict[str, Trained], claims: TrainedClaims
     ) -> Probe:
-        """Skills draw traffic from each other, so old certificates lapse and new ones come last."""
+        """Skills and bases draw traffic from each other, so where there is a new one, old
+        certificates lapse and new ones come last.
+        """
         model = describe(self.collector.checkpoint)
         model = model.model_copy(update={"template_options": self.asking.template_options})
         probe = Probe(model, kept, claims.heads)
+        if not skills and self.base and set(self.base.bases) == set(probe.bases):
+            return probe
         probe = probe.with_cards(
             {n: {"decodings": lapsed(card)} for n, card in probe.measured.items()}
         )

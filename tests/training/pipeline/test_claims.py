@@ -11,6 +11,7 @@ from pages import Page
 
 from app.engine import checkpoint
 from probes import folder
+from probes.card import Certificate, Decoding
 from training import metrics
 from training.collecting import scoring, workers
 
@@ -78,6 +79,29 @@ def test_marked_replies_make_claim_heads_that_are_measured_certified_and_used(
         in command("recalibrate", "--probe", probe, "--data", unseen, "--out", probe).out
     )
     assert not folder.load(probe).measured["claims/knowledge"].certificates("greedy")
+
+
+def test_refitting_one_basis_reads_only_its_lessons_and_keeps_all_else(faked, command, tmp_path):
+    base = planted.with_probe(tmp_path)[1]
+    certificate = Certificate(error_rate=0.1, threshold=0.8, coverage=0.5, confidence=0.9)
+    blind = Decoding(slope=0, certificates=(certificate,))
+    certified = {"decodings": {"greedy": blind}}
+    before = folder.load(base)
+    before.claims.finder.tagger.bias[0] = -5  # What is dictated here is faint.
+    folder.save(before.with_cards(dict.fromkeys(before.measured, certified)), base)
+
+    rows, out = marked(tmp_path / "marked.jsonl", 150), tmp_path / "out"
+    flags = ("--probe", base, "--material", 0.02, "--layers", 1, "--out", out)
+    command("train", "--data", rows, *flags)
+    after = folder.load(out)
+    kept = {name for name, card in after.measured.items() if card.certificates("greedy")}
+    assert kept == set(before.measured) - {"claims/knowledge"}
+    assert {data.name for data in after.bases["knowledge"].card.data} == {
+        "marked.jsonl",
+        "prose",
+        "chat_questions",
+        "invented",
+    }
 
 
 def test_prompts_that_nothing_can_mark_are_refused_before_the_model_loads(faked, command, tmp_path):
