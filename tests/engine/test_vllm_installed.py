@@ -3,7 +3,8 @@
 import importlib.util
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 
 import httpx
 import psutil
@@ -11,9 +12,13 @@ import pytest
 import random_probe
 import serving
 import tiny
+import torch
+from engine import harness
 
-from app.engine.checkpoint import open_checkpoint
+from app.engine.checkpoint import load_engine, open_checkpoint
+from app.engine.interface import Request
 from app.engine.settings import EngineSettings
+from benchmarks import gpu_check
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="needs vLLM")
 
@@ -66,3 +71,25 @@ def test_the_server_scores_until_vllm_dies_and_then_fails_health_and_exits(flags
             server.terminate()
     assert (server.returncode, out) == (1, "")
     assert "The engine has died" in err
+
+
+def test_two_tensor_parallel_ranks_write_and_read_as_transformers(tmp_path):
+    model, taps = tiny.build(tmp_path, "qwen3", head_dim=32), ("model.layers.1",)
+    settings = EngineSettings(
+        str(model), dtype="float32", engine="vllm", vllm_args="--enforce-eager -tp 2"
+    )
+    asked = Request(harness.prompt(9), 4, taps=taps, prompt_captures=4)
+    with closing(load_engine(open_checkpoint(settings), taps)) as engine:
+        replies = harness.run(engine, asked, replace(asked, forced=harness.prompt(140)))
+    for reply in replies:
+        harness.assert_as_transformers(reply, harness.stock(model))
+
+
+def test_the_gpu_check_s_step_passes_in_a_tiny_shape(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu_check, "LOADS", [(2, 9)])
+    shape = {name: tiny.SHAPE[name] for name in gpu_check.LLAMA_8B}
+    shape |= {"hidden_size": 128, "max_position_embeddings": 2048}
+    gpu_check.write_model(tmp_path, shape, torch.device("cpu"))
+    settings = EngineSettings(str(tmp_path), engine="vllm", vllm_args="--enforce-eager")
+    result = gpu_check.check(settings)
+    assert (result["runner"][:4], result["faults"]) == ("vllm", [])

@@ -48,6 +48,7 @@ _UNSUPPORTED: dict[str, tuple[str, tuple[object, ...]]] = {
     "--data-parallel-size": ("parallel_config.data_parallel_size", (1,)),
     "--prefill-context-parallel-size": ("parallel_config.prefill_context_parallel_size", (1,)),
     "--nnodes": ("parallel_config.nnodes", (1,)),
+    "--enable-hc-sp": ("parallel_config.enable_hc_sp", ()),
     "--enable-dbo": ("parallel_config.enable_dbo", ()),
     "--enable-batch-sharded-sampling": ("parallel_config.enable_batch_sharded_sampling", ()),
     "--distributed-executor-backend": (

@@ -101,6 +101,8 @@ def _configuration(checkpoint: Checkpoint, layers: Sequence[int]) -> Any:
     if current_platform.device_type != device:
         built = current_platform.device_type or "no device here"
         raise UserError(f"This vLLM is built for {built}, and the model is to run on {device}.")
+    if getattr(current_platform, "uses_standalone_cpu_model_runner", bool)():
+        raise UserError("vLLM's runner for this CPU gives no activations. Use --engine local.")
     parser, ours = AsyncEngineArgs.add_cli_args(_Parser()), arguments.command_line(checkpoint)
     parsed = parser.parse_args([*ours, *arguments.passed_through(settings)])
     arguments.refuse_reserved(settings, vars(parser.parse_args(ours)), vars(parsed))
@@ -138,8 +140,8 @@ class _Usage(StatLoggerBase):
     def record(self, scheduler_stats: Any, iteration_stats: Any, *_: Any, **__: Any) -> None:
         if scheduler_stats:
             self.share = scheduler_stats.kv_cache_usage
-        if iteration_stats:
-            self.preemptions += iteration_stats.num_preempted_reqs
+        for stats in (iteration_stats, scheduler_stats):  # Where 0.32 counts them, and where 0.35.
+            self.preemptions += getattr(stats, "num_preempted_reqs", 0)
 
     def log_engine_initialized(self) -> None:
         pass

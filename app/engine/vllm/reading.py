@@ -21,23 +21,25 @@ Tensors = dict[str, torch.Tensor]
 class Distribution(NamedTuple):
     """A copy of what the logits say, since vLLM masks and penalises them in place."""
 
-    logprobs: torch.Tensor  # [rows, vocabulary]
-    log_total: torch.Tensor  # [rows, 1]: a logit less its log-probability.
+    below: torch.Tensor  # [rows, vocabulary]: each logit less its row's peak.
+    peak: torch.Tensor  # [rows, 1]
 
     @staticmethod
     def of(logits: torch.Tensor) -> "Distribution":
-        logprobs = logits.log_softmax(-1, dtype=torch.float32)
-        return Distribution(logprobs, logits.amax(-1, True) - logprobs.amax(-1, True))
+        peak = logits.amax(-1, keepdim=True).float()
+        return Distribution(logits - peak, peak)
 
     def rate(self, ids: torch.Tensor, top: int) -> torch.Tensor:
         """ids: [rows] -> [rows, 4 + 2 * top]: a step's table, without its first column."""
-        ids = ids.long()[:, None]
-        chosen = self.logprobs.gather(1, ids.clamp(0, self.logprobs.shape[1] - 1))
-        entropy = -self.logprobs.exp().mul_(self.logprobs).nansum(-1, keepdim=True)
-        columns = [ids.float(), chosen, chosen + self.log_total, entropy]
+        ids, vocabulary = ids.long()[:, None], self.below.shape[1]
+        probabilities = self.below.softmax(-1)
+        of_peak = probabilities.amax(-1, keepdim=True).log()  # Its log-probability.
+        entropy = -of_peak - probabilities.mul_(self.below).nansum(-1, keepdim=True)
+        chosen = self.below.gather(1, ids.clamp(0, vocabulary - 1))
+        columns = [ids.float(), chosen + of_peak, chosen + self.peak, entropy]
         if top:
-            best = self.logprobs.topk(min(top, self.logprobs.shape[1]))
-            columns += [best.indices.float(), best.values]
+            best = self.below.topk(min(top, vocabulary))
+            columns += [best.indices.float(), best.values + of_peak]
         return torch.cat(columns, dim=1)
 
 
