@@ -97,6 +97,13 @@ def measure(
     return tallies
 
 
+def heading(first: str) -> str:
+    return (
+        "| Clients | Server | Answers/s | Tokens/s | First token, s | p95 latency, s "
+        f"| Lead of {first} (by round) |\n{'|---' * 7}|"
+    )
+
+
 def row(name: str, clients: int, tally: Tally, first: Tally) -> str:
     paces = [np.divide(each.tokens, each.seconds) for each in (first, tally)]
     ratios = paces[0] / paces[1]
@@ -123,10 +130,7 @@ def main() -> None:
     servers = dict(contender.split("=", 1) for contender in asked.contenders)
     questions = (each.question for each in load(asked.questions).rows)
 
-    print(
-        "| Clients | Server | Answers/s | Tokens/s | First token, s | p95 latency, s "
-        f"| Lead of {next(iter(servers))} (by round) |\n{'|---' * 7}|"
-    )
+    print(heading(next(iter(servers))))
     for clients in asked.clients:
         size = max(asked.each * clients, asked.fewest)
         tallies = measure(servers, questions, clients, asked.rounds, size)
