@@ -12,6 +12,9 @@ import httpx
 from app.scoring.verdict import Claim, Detail
 from benchmarks.servers import serving
 from training import metrics
+from training.collecting.questions import conversation
+from training.grading.grader import is_correct
+from training.row import Row
 
 Json = dict[str, Any]
 Part = Callable[[httpx.Client, argparse.Namespace], None]
@@ -19,8 +22,9 @@ Part = Callable[[httpx.Client, argparse.Namespace], None]
 CLIENTS = 48
 
 
-def run(description: str | None, parts: Mapping[str, Part], limit: int) -> None:
+def run(description: str | None, every: Sequence[Part], limit: int) -> None:
     """The command line of a benchmark in parts: DATA [--parts ...] [flags for serve]."""
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
@@ -49,6 +53,26 @@ def chat(http: httpx.Client, bodies: Iterable[Json]) -> list[Json]:
 
 def score(http: httpx.Client, bodies: Iterable[Json]) -> list[Json]:
     return [response["correctness"] for response in _post(http, "score", bodies)]
+
+
+def answers(http: httpx.Client, rows: Sequence[Row]) -> None:
+    """Prints the figures of the model's own short answers."""
+    choices = chat(http, ({"messages": conversation(row), "max_tokens": 64} for row in rows))
+    verdicts = [choice["correctness"] for choice in choices]
+    print(share("Scored", (verdict["status"] == "scored" for verdict in verdicts)))
+    print(share("Against sources", (verdict.get("basis") == "sources" for verdict in verdicts)))
+    points = []
+    for row, choice, verdict in zip(rows, choices, verdicts, strict=True):
+        if answer := verdict["answer"]:
+            right = not row.unanswerable and is_correct(row, choice["message"]["content"])
+            lowest = lowest_logprob(choice, answer["start"], answer["end"])
+            points.append((verdict["probability"], right, lowest, row.unanswerable))
+    groups = {"Replies": points}
+    if any(row.unanswerable for row in rows):
+        groups["  where there is an answer"] = [point for point in points if not point[3]]
+    for name, own in groups.items():
+        chances, correct, lowests, _ = zip(*own, strict=True)
+        print(figures(name, chances, correct, {"lowest log-probability": lowests}))
 
 
 def claims_of(correctness: Json) -> list[Claim]:

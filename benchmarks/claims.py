@@ -2,17 +2,18 @@
 
     python -m benchmarks.claims DATA [--parts PART...] [--limit N] [--only TABLE...] [serve's flags]
 
-DATA holds facts/TABLE.test.jsonl.gz and questions/mkqa.test.jsonl.gz. Training uses none of the
-subjects, and none of the wordings but those of `fields`.
+DATA holds facts/TABLE.test.jsonl.gz, questions/mkqa.test.jsonl.gz and tasks/triviaqa.test.jsonl.
+Training uses none of the subjects, and none of the wordings but those of `fields`.
 """
 
 import argparse
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from random import Random
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -20,6 +21,7 @@ import numpy as np
 from app.text.sentences import sentences
 from benchmarks.asking import (
     Json,
+    answers,
     chat,
     claims_of,
     figures,
@@ -33,6 +35,7 @@ from benchmarks.asking import (
 from probes.words import overlap
 from training.data.columns import Columns
 from training.data.files import read_file
+from training.data.sources import load
 from training.grading.tables import Facts, Graded, grade
 from training.lessons.lesson import Lesson
 from training.lessons.material import material
@@ -40,6 +43,7 @@ from training.lessons.subjects import read_tables, reading, recall
 
 REPLY_TOKENS = 80
 THRESHOLD = 0.3
+STREAMS = 30
 KINDS = ("year", "day", "director", "actor", "author")  # Those that rules grade well.
 WAYS = {
     "people": ("Give a short account of the life of {}.", "What can you tell me about {}?"),
@@ -49,6 +53,14 @@ WAYS = {
         'Give a short account of the book "{}".',
     ),
 }
+
+
+class Point(NamedTuple):
+    probability: float
+    right: bool
+    lowest_logprob: float
+    kind: Hashable
+    reply: int
 
 
 def subjects(asked: argparse.Namespace) -> Iterator[tuple[str, Facts, str]]:
@@ -66,57 +78,31 @@ def details(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = list(subjects(asked))
     choices = _described(http, tuple(request for *_, request in rows))
     print(share("Replies scored", (c["correctness"]["status"] == "scored" for c in choices)))
-    graded, of_claims, found = [], [], []
-    for number, (row, choice) in enumerate(zip(rows, choices, strict=True)):
-        table, claims, own = row[0], claims_of(choice["correctness"]), _graded(row, choice)
-        for each in own:
-            over = [
-                d.probability
-                for c in claims
-                for d in c.details
-                if overlap((d.start, d.end), each.place)
-            ]
+    of_details, of_claims, found = [], [], []
+    for reply, (row, choice) in enumerate(zip(rows, choices, strict=True)):
+        table, claims, graded = row[0], claims_of(choice["correctness"]), _graded(row, choice)
+        scored = [detail for claim in claims for detail in claim.details]
+        for each in graded:
+            over = [d.probability for d in scored if overlap((d.start, d.end), each.place)]
             found.append(bool(over))
             if over:
-                graded.append(
-                    (
-                        min(over),
-                        each.right,
-                        lowest_logprob(choice, *each.place),
-                        (table, each.kind),
-                        number,
-                    )
-                )
+                lowest = lowest_logprob(choice, *each.place)
+                of_details.append(Point(min(over), each.right, lowest, (table, each.kind), reply))
         for claim in claims:
-            if inside := [g.right for g in own if overlap(g.place, (claim.start, claim.end))]:
-                least = lowest_logprob(choice, claim.start, claim.end)
-                of_claims.append((claim.probability, all(inside), least, table, number))
+            if inside := [g.right for g in graded if overlap(g.place, (claim.start, claim.end))]:
+                lowest = lowest_logprob(choice, claim.start, claim.end)
+                of_claims.append(Point(claim.probability, all(inside), lowest, table, reply))
     print(share("Graded details found", found))
-    for table in ("all", *dict.fromkeys(table for table, *_ in rows)):
-        chances, right, lowest, kinds, replies = zip(
-            *(g for g in graded if table in ("all", g[3][0])), strict=True
-        )
-        within = {"kind": kinds, "reply": replies}
-        print(
-            figures(
-                f"Details of {table}",
-                chances,
-                right,
-                {"lowest log-probability": lowest},
-                within,
-            )
-        )
-    chances, right, lowest, tables, replies = zip(*of_claims, strict=True)
-    name = "Claims, called right where their graded details are"
-    print(
-        figures(
-            name,
-            chances,
-            right,
-            {"lowest log-probability": lowest},
-            {"table": tables, "reply": replies},
-        )
-    )
+    print(_figures("Details", of_details))
+    for table in dict.fromkeys(table for table, *_ in rows):
+        print(_figures(f"  of {table}", [p for p in of_details if rows[p.reply][0] == table]))
+    print(_figures("Claims, called right where their graded details are", of_claims))
+
+
+def _figures(name: str, points: Sequence[Point]) -> str:
+    chances, right, lowest, kinds, replies = zip(*points, strict=True)
+    within = {"kind": kinds, "reply": replies}
+    return figures(name, chances, right, {"lowest log-probability": lowest}, within)
 
 
 def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
@@ -151,17 +137,17 @@ def fields(http: httpx.Client, asked: argparse.Namespace) -> None:
         ("from a passage", [reading(*row) for row in rows if row[1]["lead"]]),
     ):
         points, found = [], []
-        for lesson, choice in zip(lessons, chat(http, map(_in_json, lessons)), strict=True):
+        choices = chat(http, map(_in_json, lessons))
+        for reply, (lesson, choice) in enumerate(zip(lessons, choices, strict=True)):
             claims = choice["correctness"]["claims"]
             for mark in lesson.mark(choice["message"]["content"]) if lesson.mark else ():
                 place = mark.start, mark.end
                 own = [c for c in claims if overlap((c["start"], c["end"]), place)]
                 found.append(bool(own))
                 lowest, right = lowest_logprob(choice, *place), mark.verdict == "right"
-                points += [(c["probability"], right, lowest, c["path"]) for c in own]
-        chances, correct, lowests, paths = zip(*points, strict=True)
+                points += [Point(c["probability"], right, lowest, c["path"], reply) for c in own]
         print(share(f"Fields {name} scored", found))
-        print(figures(name, chances, correct, {"lowest log-probability": lowests}, {"key": paths}))
+        print(_figures(f"  {name}", points))
 
 
 def _in_json(lesson: Lesson) -> Json:
@@ -220,30 +206,36 @@ def unscored(http: httpx.Client, asked: argparse.Namespace) -> None:
     print(share("No number for the model's replies to MKQA in other languages", written(foreign)))
 
 
+def short(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """Run it again with a --probe that has no claim heads, to see what those change."""
+    rows = load(str(asked.data / "tasks" / "triviaqa.test.jsonl"), limit=asked.limit).rows
+    answers(http, rows)
+
+
 def delay(http: httpx.Client, asked: argparse.Namespace) -> None:
-    """In tokens that were sent after a claim's last one, up to and with the claim."""
-    delays = []
-    for *_, request in list(subjects(asked))[:: asked.limit // 30]:
-        body = {
-            "messages": user(request),
-            "max_tokens": REPLY_TOKENS,
-            "stream": True,
-            "logprobs": True,
-        }
-        ends, text = [], b""
-        for choice in _chunks(http, body):
-            for token in (choice["logprobs"] or {}).get("content") or ():
-                ends.append(len((text := text + bytes(token["bytes"])).decode(errors="ignore")))
-            delays += [
-                sum(end >= claim["end"] for end in ends) - 1 for claim in choice.get("claims", ())
-            ]
+    requests = [request for *_, request in subjects(asked)]
+    with ThreadPoolExecutor(STREAMS) as pool:
+        streams = pool.map(partial(_delays, http), Random(0).sample(requests, STREAMS))
+        delays = [each for own in streams for each in own]
     print(f"Of {len(delays)} claims, so many came 0, 1, 2... tokens late: {np.bincount(delays)}")
+
+
+def _delays(http: httpx.Client, request: str) -> list[int]:
+    """In tokens that were sent after a claim's last one, up to and with the claim."""
+    body = {"messages": user(request), "max_tokens": REPLY_TOKENS, "logprobs": True}
+    delays, ends, text = [], [], b""
+    for choice in _chunks(http, body):
+        for token in (choice["logprobs"] or {}).get("content") or ():
+            ends.append(len((text := text + bytes(token["bytes"])).decode(errors="ignore")))
+        for claim in choice.get("claims", ()):
+            delays.append(sum(end >= claim["end"] for end in ends) - 1)
+    return delays
 
 
 def cost(http: httpx.Client, asked: argparse.Namespace) -> None:
     """The same replies with scoring on and off, in turns. Run it with --no-drafting."""
     requests = [request for *_, request in subjects(asked)]
-    for clients, rounds in ((1, 40), (16, 12)):
+    for clients, rounds in ((1, asked.limit // 15), (16, asked.limit // 50)):
         ratios = []
         for number in range(rounds):
             own = Random(number).sample(requests, clients)
@@ -261,7 +253,7 @@ def cost(http: httpx.Client, asked: argparse.Namespace) -> None:
 
 
 def _timed(http: httpx.Client, requests: Sequence[str], length: int, *, enabled: bool) -> float:
-    body = {"max_tokens": length, "stream": True, "correctness": {"enabled": enabled}}
+    body = {"max_tokens": length, "correctness": {"enabled": enabled}}
     start = time.perf_counter()
     with ThreadPoolExecutor(len(requests)) as pool:
         list(pool.map(lambda text: list(_chunks(http, body | {"messages": user(text)})), requests))
@@ -269,18 +261,12 @@ def _timed(http: httpx.Client, requests: Sequence[str], length: int, *, enabled:
 
 
 def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
-    with http.stream("POST", "/v1/chat/completions", json=body | {"temperature": 0}) as response:
+    body = body | {"temperature": 0, "stream": True}
+    with http.stream("POST", "/v1/chat/completions", json=body) as response:
         for line in response.raise_for_status().iter_lines():
             if line.startswith("data: {"):
                 yield json.loads(line.removeprefix("data: "))["choices"][0]
 
 
 if __name__ == "__main__":
-    run(
-        __doc__,
-        {
-            each.__name__: each
-            for each in (details, dropping, fields, truths, unscored, delay, cost)
-        },
-        600,
-    )
+    run(__doc__, [details, dropping, fields, truths, unscored, short, delay, cost], 600)

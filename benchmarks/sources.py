@@ -16,11 +16,10 @@ import numpy as np
 from benchmarks import help_centre
 from benchmarks.asking import (
     Json,
-    chat,
+    answers,
     claims_of,
     figures,
     held_out,
-    lowest_logprob,
     run,
     score,
     share,
@@ -28,9 +27,7 @@ from benchmarks.asking import (
 from benchmarks.checker import Checker, word_overlap
 from probes.words import overlap
 from training import metrics
-from training.collecting.questions import conversation
 from training.data.sources import load
-from training.grading.grader import is_correct
 from training.lessons.marking import Marking
 from training.row import Row
 
@@ -85,12 +82,12 @@ def _report(rows: Sequence[Row], verdicts: Sequence[Json], checker: Checker | No
 
 def squad(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = load(str(asked.data / "questions" / "squad2.test.jsonl.gz"), limit=asked.limit).rows
-    _own_replies(http, rows)
+    answers(http, rows)
 
 
 def support(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = help_centre.questions(help_centre.halves()[1])
-    _own_replies(http, rows)
+    answers(http, rows)
 
 
 def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
@@ -115,31 +112,5 @@ def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
             )
 
 
-def _own_replies(http: httpx.Client, rows: Sequence[Row]) -> None:
-    choices = chat(http, ({"messages": conversation(row), "max_tokens": 64} for row in rows))
-    print(share("Scored", (choice["correctness"]["status"] == "scored" for choice in choices)))
-    print(
-        share(
-            "Under the basis sources", (c["correctness"].get("basis") == "sources" for c in choices)
-        )
-    )
-    points = []
-    for row, choice in zip(rows, choices, strict=True):
-        if answer := (verdict := choice["correctness"])["answer"]:
-            right = not row.unanswerable and is_correct(row, choice["message"]["content"])
-            lowest = lowest_logprob(choice, answer["start"], answer["end"])
-            points.append((verdict["probability"], right, lowest, row.unanswerable))
-    for name, own in (
-        ("Replies", points),
-        ("  where there is an answer", [p for p in points if not p[3]]),
-    ):
-        chances, correct, lowests, _ = zip(*own, strict=True)
-        print(figures(name, chances, correct, {"lowest log-probability": lowests}))
-
-
 if __name__ == "__main__":
-    run(
-        __doc__,
-        {each.__name__: each for each in (marked, beside_a_checker, squad, support, pairs)},
-        600,
-    )
+    run(__doc__, [marked, beside_a_checker, squad, support, pairs], 600)

@@ -32,7 +32,7 @@ function summary(correctness) {
   const several = claims?.length > 1;
   const every = several && `${percent(all)} chance that all ${claims.length} claims are ${quality}.`;
   if (skill === "claims") {
-    const weakest = `The least likely part is “${answer.text}”.`;
+    const weakest = `The least likely part is “${answer.text.replace(/\.$/, "")}”.`;
     if (!several) return [name, label, `${percent(probability)} chance that its one claim is ${quality}.`];
     if (name === "likely") return [name, label, every];
     return [name, name === "unlikely" ? "Likely has an error" : label, `${every} ${weakest}`];
