@@ -1,5 +1,5 @@
 #!/bin/bash
-# Rebuilds the bundled probes in place: [STAGES="answers claims certify"] rebuild.sh DATA SIZE...
+# Rebuilds the bundled probes in place: [STAGES="answers claims knowledge certify"] rebuild.sh DATA SIZE...
 set -euo pipefail
 data=$1
 shift
@@ -7,7 +7,7 @@ here=$(dirname "$0")
 cut=$(mktemp -d)
 trap 'rm -r "$cut"' EXIT
 
-stage() { [[ " ${STAGES:-answers claims certify} " == *" $1 "* ]]; }
+stage() { [[ " ${STAGES:-answers claims knowledge certify} " == *" $1 "* ]]; }
 
 # rows NAME.SPLIT COUNT [FIRST]: prints the name of a file that holds those rows of a data set.
 rows() {
@@ -49,7 +49,13 @@ claims() {
     --facts "$data/facts" "${@:3}"
 }
 
-# On TriviaQA's last rows. Whatever is trained later voids it.
+# knowledge [flags for train]: refits that basis alone, with the model's own marked replies.
+knowledge() {
+  ! stage knowledge || train --data "claims=$here/marked/SmolLM2-$size-Instruct.train.jsonl.gz" \
+    --data "claims=$(rows triviaqa.train 120 6001)" --facts "$data/facts" "$@"
+}
+
+# On TriviaQA's last rows. A skill that is trained later voids it.
 certify() {
   ! stage certify || misgiving certify --data "$(rows triviaqa.train 500 15636)" \
     --probe "$out" --out "$out"
@@ -86,6 +92,7 @@ for size in "$@"; do
     resample 110
     layers=8,11,14,17,20 tested=150
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
+    knowledge --material 0.25 --subjects 400
     certify
     ;;
   *)
