@@ -129,8 +129,10 @@ def share(name: str, holds: Iterable[bool]) -> str:
 
 def _post(http: httpx.Client, route: str, bodies: Iterable[Json]) -> list[Json]:
     def post(body: Json) -> Json:
-        response: Json = http.post(f"/v1/{route}", json=body).raise_for_status().json()
-        return response
+        response = http.post(f"/v1/{route}", json=body)
+        if response.is_error:
+            raise SystemExit(f"The server refused {body}: {response.text}")
+        return dict(response.json())
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         return list(pool.map(post, bodies))

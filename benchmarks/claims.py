@@ -132,11 +132,11 @@ def _graded(row: tuple[str, Facts, str], choice: Json) -> list[Graded]:
 def fields(http: httpx.Client, asked: argparse.Namespace) -> None:
     """The values of JSON replies, asked for as in training. A passage may lack some of them."""
     rows = [(table, facts) for table, facts, _ in subjects(asked)]
-    for name, lessons in (
+    for name, made in (
         ("from memory", [recall(*row) for row in rows]),
         ("from a passage", [reading(*row) for row in rows if row[1]["lead"]]),
     ):
-        points, found = [], []
+        lessons, points, found = list(filter(None, made)), [], []
         choices = chat(http, map(_in_json, lessons))
         for reply, (lesson, choice) in enumerate(zip(lessons, choices, strict=True)):
             claims = choice["correctness"]["claims"]

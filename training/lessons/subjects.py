@@ -101,9 +101,9 @@ def _from_table(name: str, table: Sequence[Facts], count: int) -> Iterator[Lesso
     # Asked by its title, the model may rightly describe the film that one is a remake of.
     chosen = [facts for facts in subjects(table, count) if "remake" not in (facts["lead"] or "")]
     yield from (description(name, facts) for facts in chosen)
-    yield from (recall(name, facts) for facts in chosen[::JSON_EVERY])
+    yield from filter(None, (recall(name, facts) for facts in chosen[::JSON_EVERY]))
     with_leads = [facts for facts in chosen if facts.get("lead")]
-    yield from (reading(name, facts) for facts in with_leads[::EXTRACTION_EVERY])
+    yield from filter(None, (reading(name, facts) for facts in with_leads[::EXTRACTION_EVERY]))
     famous = [facts for facts in table[: round(FAMOUS_SHARE * len(table))] if facts.get("lead")]
     for facts in subjects(famous, count // PROSE_EVERY):
         yield from _article(name, facts, famous)
@@ -117,10 +117,12 @@ def description(table: str, facts: Facts) -> Lesson:
     return Lesson(row, table, "knowledge", mark, DESCRIPTION_TOKENS, temperature)
 
 
-def recall(table: str, facts: Facts) -> Lesson:
-    """Some fields as JSON, from memory."""
+def recall(table: str, facts: Facts) -> Lesson | None:
+    """Some fields as JSON, from memory. None where the row has no field to ask for."""
     random = Random(facts["name"])
     fields, ways = _fields(table, facts, random), material("subjects")
+    if not fields:
+        return None
     request = random.choice(ways["as_json"]).replace("{keys}", ", ".join(fields))
     row = asked(
         request.replace("{subject}", ways["called"][table].format(facts["name"])), facts["name"]
@@ -136,7 +138,7 @@ def recall(table: str, facts: Facts) -> Lesson:
     )
 
 
-def reading(table: str, facts: Facts) -> Lesson:
+def reading(table: str, facts: Facts) -> Lesson | None:
     """The same from the opening of the subject's article. What that lacks is unsupported."""
     random, lead = Random(facts["name"]), _opening(facts["lead"], 3)
     fields = _fields(table, facts, random)
@@ -145,6 +147,8 @@ def reading(table: str, facts: Facts) -> Lesson:
         for key, value in fields.items()
         if "country" not in key  # "American" supports "United States", and no rule can tell.
     }
+    if not found:
+        return None
     lesson = extraction(Setting(lead, [], lead, facts["name"], ORIGIN), found, random)
     schema = schema_of({k: fields[k] if isinstance(fields[k], int) else "" for k in found})
     return replace(lesson, source=f"{table} extracted", schema=schema)

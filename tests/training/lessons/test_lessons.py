@@ -134,3 +134,14 @@ def test_a_table_may_lack_columns_but_not_names(tmp_path):
     (tmp_path / "films.jsonl").write_text('{"title": "Low Tide"}\n')
     with pytest.raises(UserError, match="needs a `name`"):
         table_lessons(tmp_path, 10)
+
+
+@pytest.mark.parametrize(
+    ("columns", "asked"),
+    [({}, []), ({"country": "Norway"}, ["people as JSON"])],
+    ids=["none", "none that a passage can show"],
+)
+def test_a_subject_with_no_field_to_ask_for_is_not_asked_for_json(tmp_path, columns, asked):
+    row = {"name": "Irene Moss", "lead": "Irene Moss was a novelist."} | columns
+    (tmp_path / "people.jsonl").write_text(json.dumps(row))
+    assert [lesson.source for lesson in table_lessons(tmp_path, 10) if lesson.schema] == asked
