@@ -9,8 +9,8 @@ import torch
 from engine.harness import assert_as_transformers, every_tap, loaded, prompt, run, warnings
 from transformers import AutoConfig, AutoModelForImageTextToText
 
+from app.engine.architecture import model_class
 from app.engine.interface import Request
-from app.engine.local.weights import model_class
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 TABLE = re.findall(r"^\|[^|]+\| `(\w+)` \| `(\w+)`", PAGE.read_text(encoding="utf-8"), re.MULTILINE)

@@ -3,20 +3,19 @@
 import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, get_args
+from typing import get_args
 
 import torch
 
-from app.engine.interface import Checkpoint, Model, Sampling, TapKind
+from app.engine.architecture import default_sampling, layer_paths, own_context, stop_tokens
+from app.engine.interface import Checkpoint, Model, TapKind
 from app.engine.load_errors import explained
 from app.engine.local.devices import free_memory, torch_dtype
 from app.engine.local.engine import LocalEngine
 from app.engine.local.runners.choosing import build_runner
 from app.engine.local.runners.eager import Runner
-from app.engine.local.runners.taps import layer_paths
 from app.engine.local.scheduler import Limits
 from app.engine.local.sizing import MemoryPlan, plan_memory, token_bytes_of
-from app.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +45,8 @@ def _load(checkpoint: Checkpoint) -> LocalEngine:
     elif not settings.runner:
         logger.warning(
             "%s runs unbatched here: requests take turns, and share no prefix. More clients will "
-            "not get more tokens a second. docs/performance.md lists the models that batch.",
+            "not get more tokens a second. Try --engine vllm; docs/performance.md lists the models "
+            "that batch here.",
             checkpoint.name,
         )
 
@@ -65,17 +65,14 @@ def _load(checkpoint: Checkpoint) -> LocalEngine:
     )
     generation = runner.model.generation_config
     taps = {kind: layer_paths(runner.model, kind) for kind in get_args(TapKind)}
-    model = Model(checkpoint, name, limits.context, _default_sampling(generation), taps)
-    return LocalEngine(model, runner, limits, _stop_tokens(generation, checkpoint.tokenizer))
+    model = Model(checkpoint, name, limits.context, default_sampling(generation), taps)
+    return LocalEngine(model, runner, limits, stop_tokens(generation, checkpoint.tokenizer))
 
 
 def context_length(checkpoint: Checkpoint) -> int:
     """The context asked for, before memory has its say."""
-    asked = checkpoint.settings.max_model_len
-    own = getattr(checkpoint.config.get_text_config(), "max_position_embeddings", None)
-    if asked and own and asked > own:
-        raise UserError(f"--max-model-len {asked} is more than {checkpoint.name}'s own {own}.")
-    return asked or own or UNSTATED_CONTEXT
+    own = own_context(checkpoint)
+    return checkpoint.settings.max_model_len or own or UNSTATED_CONTEXT
 
 
 def _attention_span(checkpoint: Checkpoint) -> float:
@@ -96,19 +93,3 @@ def _plan(checkpoint: Checkpoint, runner: Runner, context: int) -> MemoryPlan:
     devices = cards or {torch.device(checkpoint.device)}
     free = [free_memory(device, settings.gpu_memory_utilization) for device in devices]
     return plan_memory(settings, config, context, token_bytes, free, checkpoint.device)
-
-
-def _stop_tokens(generation: Any, tokenizer: Any) -> frozenset[int]:
-    listed = generation.eos_token_id
-    ids = [*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id]
-    return frozenset(token for token in ids if token is not None)
-
-
-def _default_sampling(generation: Any) -> Sampling:
-    temperature = 1.0 if generation.temperature is None else generation.temperature
-    return Sampling(
-        temperature=temperature if generation.do_sample else 0.0,
-        top_p=generation.top_p or 1.0,
-        top_k=max(generation.top_k or 0, 0),
-        repetition_penalty=generation.repetition_penalty or 1.0,
-    )

@@ -4,33 +4,16 @@ import logging
 from typing import Any
 
 import torch
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
-    AutoModelForCausalLM,
-    AutoModelForImageTextToText,
-    BitsAndBytesConfig,
-    PreTrainedModel,
-)
+from transformers import BitsAndBytesConfig, PreTrainedModel
 from transformers.quantizers.auto import AutoHfQuantizer
 
+from app.engine.architecture import model_class
 from app.engine.interface import Checkpoint
 from app.engine.load_errors import LESS_MEMORY, explained
 from app.engine.local.devices import free_memory, torch_dtype
 from app.errors import UserError
 
 QUANTIZED_BYTES = {"int8": 33 / 32, "8bit": 1, "4bit": 0.5}  # Of a weight.
-
-
-def model_class(config: Any) -> Any:
-    """A multimodal model is loaded whole, and is given only text."""
-    if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
-        return AutoModelForCausalLM
-    if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder:
-        return AutoModelForImageTextToText
-    if hasattr(config, "auto_map"):
-        return AutoModelForCausalLM
-    raise ValueError(f"a {config.model_type} model is not a causal language model.")
 
 
 def require_known_quantization(config: Any, quantized_type: str | None) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
+from app.engine.architecture import layer_paths
 from app.engine.interface import Checkpoint, Request, TapKind
 from app.engine.load_errors import explained
 from app.engine.local.runners.eager import PassOutput, Runner
-from app.engine.local.runners.taps import capture, layer_paths
+from app.engine.local.runners.taps import capture
 from app.engine.local.sequence import Feed, Sequence
 
 _TEXTS = ("The quick brown fox jumps over the lazy dog.", "One, two, three, four, five, six, seven")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from app.engine.architecture import layer_paths
 from app.engine.interface import TapKind
 from app.engine.local.on_demand import release_matrices
 from app.engine.local.runners.eager import PassOutput, wanted_taps
@@ -14,7 +15,6 @@ from app.engine.local.runners.native.library import Kernels
 from app.engine.local.runners.native.memory import allocate
 from app.engine.local.runners.native.packing import PackedModel
 from app.engine.local.runners.native.structures import Step
-from app.engine.local.runners.taps import layer_paths
 from app.engine.local.sequence import Feed
 
 TAP_KINDS: tuple[TapKind, ...] = ("attention", "mlp", "residual")  # As `Taps` has them.
