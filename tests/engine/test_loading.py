@@ -15,6 +15,7 @@ import torch
 from engine.harness import assert_as_transformers, loaded, prompt, refusal, run, stock, warnings
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM
 
 from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request, Sampling
@@ -195,7 +196,7 @@ def test_memory_that_runs_out_while_loading_is_explained(llama_folder, monkeypat
     def exhausted(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(weights.AutoModelForCausalLM, "from_pretrained", exhausted)
+    monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", exhausted)
     assert "memory ran out" in refusal(llama_folder)
 
 
