@@ -130,7 +130,7 @@ def share(name: str, holds: Iterable[bool]) -> str:
 def _post(http: httpx.Client, route: str, bodies: Iterable[Json]) -> list[Json]:
     def post(body: Json) -> Json:
         response = http.post(f"/v1/{route}", json=body)
-        if response.is_error:
+        if not response.is_success:
             raise SystemExit(f"The server refused {body}: {response.text}")
         return dict(response.json())
 
