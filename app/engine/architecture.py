@@ -30,8 +30,10 @@ def model_class(config: Any) -> Any:
     raise ValueError(f"a {config.model_type} model is not a causal language model.")
 
 
-def is_quantized(config: Any) -> bool:
-    return any(getattr(c, "quantization_config", None) for c in (config, config.get_text_config()))
+def quantization_of(config: Any) -> Any:
+    """The scheme that the checkpoint is stored in, or None."""
+    schemes = (getattr(c, "quantization_config", None) for c in (config, config.get_text_config()))
+    return next(filter(None, schemes), None)
 
 
 def layer_paths(model: nn.Module, kind: TapKind) -> tuple[str, ...]:

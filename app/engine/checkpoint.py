@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from transformers import AutoConfig, AutoTokenizer
 
-from app.engine.architecture import is_quantized, model_class
+from app.engine.architecture import model_class, quantization_of
 from app.engine.files import survey, weight_files
 from app.engine.interface import Checkpoint, Engine
 from app.engine.load_errors import explained
@@ -37,7 +37,7 @@ def open_checkpoint(settings: EngineSettings) -> Checkpoint:
             raise ValueError("it has no tokenizer files.")
         files = weight_files(settings)
         fingerprint, parameters, quantized_type = survey(files)
-        if local or not is_quantized(config):  # vLLM refuses a method that it does not know.
+        if local or not quantization_of(config):  # vLLM refuses a method that it does not know.
             require_known_quantization(config, quantized_type)
     folder = files[0].parent
     revision = folder.name if folder.parent.name == "snapshots" else None

@@ -7,7 +7,7 @@ import torch
 from transformers import BitsAndBytesConfig, PreTrainedModel
 from transformers.quantizers.auto import AutoHfQuantizer
 
-from app.engine.architecture import model_class
+from app.engine.architecture import model_class, quantization_of
 from app.engine.interface import Checkpoint
 from app.engine.load_errors import LESS_MEMORY, explained
 from app.engine.local.devices import free_memory, torch_dtype
@@ -18,8 +18,7 @@ QUANTIZED_BYTES = {"int8": 33 / 32, "8bit": 1, "4bit": 0.5}  # Of a weight.
 
 def require_known_quantization(config: Any, quantized_type: str | None) -> None:
     """transformers would load the stored numbers without their scales, and only warn."""
-    schemes = (getattr(c, "quantization_config", None) for c in (config, config.get_text_config()))
-    if scheme := next(filter(None, schemes), None):
+    if scheme := quantization_of(config):
         method = scheme.get("quant_method", "an unnamed method")
         named = "quant_method" in scheme or scheme.get("load_in_4bit") or scheme.get("load_in_8bit")
         if named and AutoHfQuantizer.supports_quant_method(scheme):

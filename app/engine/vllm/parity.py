@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import torch
 
-from app.engine.architecture import is_quantized, model_class
+from app.engine.architecture import model_class, quantization_of
 from app.engine.interface import Activations, Checkpoint, Engine, Request, Update
 from app.engine.load_errors import explained
 from app.errors import UserError
@@ -75,7 +75,7 @@ def _run(engine: Engine, requests: list[Request]) -> tuple[list[tuple[int, ...]]
 
 
 def _obstacle(checkpoint: Checkpoint) -> str | None:
-    if is_quantized(checkpoint.config):
+    if quantization_of(checkpoint.config):
         return "transformers would need a GPU for a quantised checkpoint"
     if 2 * checkpoint.parameters > psutil.virtual_memory().available:
         return "the model does not fit in the host's memory"
