@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -15,13 +16,14 @@ import torch
 from engine.harness import assert_as_transformers, loaded, prompt, refusal, run, stock, warnings
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, Mistral3Config
 
 from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request, Sampling
 from app.engine.local import devices, loading, weights
 from app.engine.local.runners import choosing
 from app.engine.settings import EngineSettings
+from app.errors import UserError
 
 COMMIT = "c0ffee" + "0" * 34
 
@@ -190,6 +192,15 @@ def test_settings_that_cannot_be_met_are_explained(llama_folder, settings, advic
 def test_too_little_memory_for_the_weights_is_said_before_loading(llama_folder, monkeypatch):
     monkeypatch.setattr(weights, "free_memory", lambda device: 1000)
     assert "GB free. Use a smaller model" in refusal(llama_folder)
+
+
+def test_weights_count_as_packed_where_only_the_text_model_says_so(llama_folder, monkeypatch):
+    checkpoint = open_checkpoint(EngineSettings(str(llama_folder), dtype="float32"))
+    config = Mistral3Config()
+    config.text_config.quantization_config = {"quant_method": "fp8"}
+    monkeypatch.setattr(weights, "free_memory", lambda device: 1000)
+    with pytest.raises(UserError, match=r"needs 8\.0 GB"):
+        weights.load_weights(replace(checkpoint, config=config, parameters=8 * 10**9))
 
 
 def test_memory_that_runs_out_while_loading_is_explained(llama_folder, monkeypatch):

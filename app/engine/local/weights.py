@@ -83,7 +83,7 @@ def load_piecemeal(checkpoint: Checkpoint) -> PreTrainedModel:
 def _require_memory(checkpoint: Checkpoint) -> None:
     settings = checkpoint.settings
     width = QUANTIZED_BYTES.get(checkpoint.precision) or torch_dtype(checkpoint).itemsize
-    if hasattr(checkpoint.config, "quantization_config"):
+    if quantization_of(checkpoint.config):
         width = 1  # Its files hold bytes, or words, of packed weights.
     needed, free = checkpoint.parameters * width, free_memory(torch.device(checkpoint.device))
     if needed > free and not settings.device_map:

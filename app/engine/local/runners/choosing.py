@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from app.engine.architecture import quantization_of
 from app.engine.interface import Checkpoint
 from app.engine.local.devices import torch_dtype
 from app.engine.local.on_demand import load_on_demand
@@ -55,7 +56,7 @@ def with_feasible_quantization(
         cause: str | None = "needs --device cpu"
     elif library.suits(settings, config):
         cause = library.obstacle(config)
-    elif not in_family(config) or hasattr(config, "quantization_config"):
+    elif not in_family(config) or quantization_of(config):
         cause = f"takes only unquantised models of the types {', '.join(sorted(FAMILY))}"
     else:
         cause = "does not go with this --runner, --dtype or --device-map"
@@ -126,7 +127,7 @@ def _attempts(checkpoint: Checkpoint, context: int, causes: dict[str, str]) -> I
 def _candidates(checkpoint: Checkpoint) -> list[str]:
     """The runners that are meant for this kind of model and these settings."""
     settings, config = checkpoint.settings, checkpoint.config
-    quantized = settings.quantize or hasattr(config, "quantization_config")
+    quantized = settings.quantize or quantization_of(config)
     meant = {
         "native": checkpoint.device == "cpu" and library.suits(settings, config),
         "fused": in_family(config) and not quantized and not settings.device_map,

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from app.engine.architecture import quantization_of
 from app.engine.local.devices import cpu_has
 from app.engine.local.runners.family import in_family
 from app.engine.settings import EngineSettings
@@ -47,7 +48,7 @@ def suits(settings: EngineSettings, config: Any) -> bool:
 
     Where there is AMX, oneDNN's bfloat16 products use it and ours do not, so ours stand aside.
     """
-    if settings.device_map or hasattr(config, "quantization_config") or not in_family(config):
+    if settings.device_map or quantization_of(config) or not in_family(config):
         return False
     if settings.runner not in (None, "native") or settings.dtype not in ("auto", "bfloat16"):
         return False
