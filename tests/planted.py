@@ -8,6 +8,7 @@ and every claim about 0.95 likely.
     planted.scope(server.engine, "sources")
 """
 
+from dataclasses import replace
 from typing import get_args
 
 import fake_engine
@@ -21,18 +22,23 @@ from probes.card import BasisCard, Decoding, Reading, Recipe, StackCard
 from probes.claims import BasisHeads, ClaimHeads, DetailFinder, Form, Kind, Scope
 from probes.linear import Linear
 from probes.probe import Probe
+from probes.span import SpanHead
 from probes.stack import Stack
 
 TAP, HIDDEN = "model.layers.0", fake_engine.HIDDEN
-DETAIL, WRONG, KINDS, SCOPES, FORMS = 0, 1, 10, 20, 26  # Axes.
+DETAIL, WRONG, ANSWER, KINDS, SCOPES, FORMS = 0, 1, 2, 10, 20, 26  # Axes.
 
 
 def detail(engine, text, *, wrong=False):
     engine.dictate(text, fake_engine.axis(DETAIL) + wrong * fake_engine.axis(WRONG), tap=TAP)
 
 
-def kind(engine, text, name):
-    engine.dictate(text, fake_engine.axis(KINDS + get_args(Kind).index(name)), tap=TAP)
+def kind(engine, text, name, *, strength=100.0, also=None):
+    """`also` maps words of the text to further axes."""
+    own = fake_engine.axis(KINDS + get_args(Kind).index(name), strength)
+    engine.dictate(text, own, tap=TAP)
+    for word, axes in (also or {}).items():
+        engine.dictate(word, own + sum(map(fake_engine.axis, axes)), tap=TAP)
 
 
 def scope(engine, name):
@@ -88,12 +94,17 @@ def heads(bases=("knowledge", "sources"), certificates=()):
     )
 
 
-def with_probe(path, chat_template=tiny.CHATML, *, skills=None, **options):
+def with_probe(path, chat_template=tiny.CHATML, *, skills=None, span_planted=False, **options):
     """A checkpoint for the fake engine, and the folder of a probe. `skills` maps names to bases."""
     checkpoint, skill = (
         fake_engine.checkpoint(chat_template),
         random_probe.skill(HIDDEN, "model.layers.1"),
     )
+    if span_planted:
+        tagger = np.zeros((3, 2 * HIDDEN), np.float32)
+        tagger[:, HIDDEN + ANSWER] = 0.1
+        head = SpanHead((TAP,), Linear(tagger, np.full(3, -5, np.float32)))
+        skill = replace(skill.with_card(span_taps=(TAP,)), span_head=head)
     own = {name: skill.with_card(basis=basis) for name, basis in (skills or {}).items()}
     folder.save(Probe(describe(checkpoint), own, heads(**options)), path / "probe")
     return checkpoint, path / "probe"

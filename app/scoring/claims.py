@@ -16,6 +16,9 @@ from probes.trace import Trace
 from probes.words import Place, overlap
 
 CLEAR_ANSWER = 0.3  # The span head's confidence at which a sentence is taken to give the answer.
+# A hedge looks like a refusal, which passes a threshold. So a sentence with a detail is a claim:
+HEDGED_ANSWER = 0.5  # if the span head is this sure that the detail is the answer,
+HEDGED_CLAIM = 0.2  # or if it looks most like a refusal, but is this likely to be a claim.
 
 _ENDED = re.compile(r"""[.!?。！？|]["'”’)\]*_]*$""")
 
@@ -121,13 +124,25 @@ class ClaimScorer:
 
     def _kind(self, so_far: Trace, span: Span) -> str:
         kinds = chances(self._heads.kind, so_far, span)
-        return max(kinds, key=kinds.__getitem__)
+        kind = max(kinds, key=kinds.__getitem__)
+        if kind in ("claim", "language"):
+            return kind
+        places = [(each.start, each.end) for each in self._heads.finder.find(so_far, span)]
+        if places and kind == "refusal" and kinds.get("claim", 0) >= HEDGED_CLAIM:
+            return "claim"
+        answer = self._first_answer(so_far, (span.start, span.end), HEDGED_ANSWER)
+        hedged = answer and any(overlap(place, (answer.start, answer.end)) for place in places)
+        return "claim" if hedged else kind
+
+    def _first_answer(self, so_far: Trace, within: Place, confidence: float) -> Span | None:
+        head = self._skill.span_head if self._skill and not self._answered else None
+        span = head.find(so_far, [within]) if head else None
+        return span if span and span.confidence >= confidence else None
 
     def _answer(self, so_far: Trace, segment: Segment) -> Detail | None:
         """The first clear answer is a detail, and its skill knows best how likely it is."""
-        head = self._skill.span_head if self._skill and not self._answered else None
-        span = head.find(so_far, [(segment.start, segment.end)]) if head else None
-        if not (self._skill and span and span.confidence >= CLEAR_ANSWER):
+        span = self._first_answer(so_far, (segment.start, segment.end), CLEAR_ANSWER)
+        if not (self._skill and span):
             return None
         self._answered = True
         said = self._skill.probabilities(so_far, span, self._terms.decoding, self._terms.sampled)

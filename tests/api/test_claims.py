@@ -272,6 +272,35 @@ def test_a_short_answer_keeps_its_skill_and_is_never_found_in_a_refusal(tmp_path
 
 
 @pytest.mark.parametrize("basis", ["knowledge", None])
+@pytest.mark.parametrize(
+    ("axes", "reason"),
+    [
+        ((planted.DETAIL, planted.ANSWER), None),
+        ((planted.DETAIL,), "refusal"),
+        ((planted.ANSWER,), "refusal"),
+    ],
+)
+def test_a_refusal_with_a_detail_that_answers_is_only_a_hedge(tmp_path, basis, axes, reason):
+    probe = planted.with_probe(tmp_path, skills={"facts": basis}, span_planted=True)
+    with serving.serve(*probe) as server:
+        reply = "I cannot say, maybe 1931."
+        planted.kind(server.engine, reply, "refusal", also={"1931": axes})
+        _, verdict = both_ways(server, reply)
+        assert verdict.get("reason") == reason
+        assert (verdict["answer"] or {}).get("text") == (None if reason else "1931")
+
+
+@pytest.mark.parametrize(
+    ("strength", "axes", "reason"),
+    [(13, (planted.DETAIL,), None), (13, (), "refusal"), (30, (planted.DETAIL,), "refusal")],
+)
+def test_a_doubtful_refusal_with_a_detail_is_a_claim(claims, strength, axes, reason):
+    reply = "I cannot say, maybe 1931."
+    planted.kind(claims.engine, reply, "refusal", strength=strength, also={"1931": axes})
+    assert both_ways(claims, reply)[1].get("reason") == reason
+
+
+@pytest.mark.parametrize("basis", ["knowledge", None])
 def test_an_open_request_is_kept_from_a_skill_whose_router_would_take_it(tmp_path, basis):
     with serving.serve(*planted.with_probe(tmp_path, skills={"facts": basis})) as server:
         planted.usual(server.engine)
