@@ -55,10 +55,9 @@ knowledge() {
     --data "claims=$(rows triviaqa.train 120 6001)" --facts "$data/facts" "$@"
 }
 
-# On TriviaQA's last rows. A skill that is trained later voids it.
+# certify FILE: on rows that nothing was fitted on. A skill that is trained later voids it.
 certify() {
-  ! stage certify || misgiving certify --data "$(rows triviaqa.train 500 15636)" \
-    --probe "$out" --out "$out"
+  ! stage certify || misgiving certify --data "$1" --probe "$out" --out "$out"
 }
 
 for size in "$@"; do
@@ -81,6 +80,7 @@ for size in "$@"; do
     layers=10,14,18,22,26 tested=528
     claims "squad2:300 nq_context:60" "ragtruth_qa:480 ragtruth_summary:60 ragtruth_data2txt:48" \
       --material 0.3 --subjects 450 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
+    certify "$here/marked/SmolLM2-360M-Instruct.certify.jsonl.gz"
     ;;
   1.7B)
     layers=11,14,17
@@ -93,7 +93,8 @@ for size in "$@"; do
     layers=8,11,14,17,20 tested=150
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
     knowledge --material 0.25 --subjects 400
-    certify
+    certify "$(rows triviaqa.train 500 15636)"
+    certify "$here/marked/SmolLM2-1.7B-Instruct.certify.jsonl.gz"
     ;;
   *)
     echo "There is no bundled probe of size $size." >&2
