@@ -58,7 +58,7 @@ class DetailFinder:
         return [
             span_at(trace, (claim.start + start, claim.start + end), claim)
             for start, end in runs
-            if not re.search(rf"(?<!\w){re.escape(text[start:end].casefold())}(?!\w)", asked)
+            if not _repeats(text[start:end].casefold(), asked)
         ]
 
 
@@ -111,6 +111,11 @@ class ClaimHeads:
         stacks = (self.scope, self.form, self.kind, *scoring)
         read = [tap for stack in stacks for tap in stack.taps]
         return tuple(dict.fromkeys([self.finder.tap, *read]))
+
+
+def _repeats(words: str, asked: str) -> bool:
+    """The first test spares most details the compiling of a pattern."""
+    return words in asked and bool(re.search(rf"(?<!\w){re.escape(words)}(?!\w)", asked))
 
 
 def chances(stack: Stack, trace: Trace, span: Span | None) -> dict[str, float]:

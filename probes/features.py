@@ -37,17 +37,17 @@ def pool(trace: Trace, tap: str, pooling: Pooling, span: Span | None) -> Floats:
     pooled: Floats
     match pooling:
         case "prompt_mean":
-            pooled = trace.prompt[tap].mean(axis=0)
+            pooled = _mean(trace.prompt[tap])
         case "prompt_end":
             pooled = trace.prompt[tap][-1]
         case "span_mean":
-            pooled = tokens[start:stop].mean(axis=0)
+            pooled = _mean(tokens[start:stop])
         case "weighted_mean" if span and span.inside is not None:
             pooled = np.average(tokens, axis=0, weights=span.inside + _FLOOR)
         case "weighted_mean":
-            pooled = tokens[start:stop].mean(axis=0)
+            pooled = _mean(tokens[start:stop])
         case "reply_mean":
-            pooled = tokens.mean(axis=0)
+            pooled = _mean(tokens)
         case _:
             pooled = rows[
                 {
@@ -63,6 +63,12 @@ def pool(trace: Trace, tap: str, pooling: Pooling, span: Span | None) -> Floats:
     return pooled
 
 
+def _mean(rows: Floats) -> Floats:
+    """`rows.mean(axis=0)` spends longer on its checks than on so few rows."""
+    total: Floats = np.add.reduce(rows)
+    return total / len(rows)
+
+
 def statistics(names: Sequence[str], trace: Trace, span: Span | None) -> Floats:
     whole = span or Span(0, len(trace.text), slice(0, len(trace)))
     values: dict[str, float] = {}
@@ -74,12 +80,13 @@ def statistics(names: Sequence[str], trace: Trace, span: Span | None) -> Floats:
 
 def _of_tokens(trace: Trace, span: Span) -> dict[str, float]:
     """As logarithms, in which the log-odds are nearly linear."""
-    figures = np.stack([-trace.logprobs, trace.entropies])
-    own = figures[:, span.tokens]
-    of_span = np.stack([own[:, 0], own.mean(axis=1), own.max(axis=1), own.sum(axis=1)], axis=1)
-    of_reply = np.stack([figures.mean(axis=1), figures.max(axis=1)], axis=1)
-    values = np.maximum(np.concatenate([of_span, of_reply], axis=None), 0) + np.float32(_FLOOR)
-    return dict(zip(STATISTICS, np.log(values).tolist(), strict=True))
+    of_span, of_reply = [], []
+    for figures in ((-trace.logprobs).tolist(), trace.entropies.tolist()):
+        own = figures[span.tokens]
+        of_span += [own[0], sum(own) / len(own), max(own), sum(own)]
+        of_reply += [sum(figures) / len(figures), max(figures)]
+    values = (math.log(max(value, 0) + _FLOOR) for value in of_span + of_reply)
+    return dict(zip(STATISTICS, values, strict=True))
 
 
 def _of_form(trace: Trace, span: Span) -> dict[str, float]:
@@ -100,8 +107,8 @@ def _of_support(trace: Trace, span: Span) -> dict[str, float]:
 
 def _of_details(_: Trace, span: Span) -> dict[str, float]:
     """Of a claim, from its details' probabilities."""
-    chances = np.clip(span.details or [0.5], 1e-4, 1 - 1e-4)
-    joint, lowest = (math.log(p / (1 - p)) for p in (max(chances.prod(), 1e-4), chances.min()))
+    chances = [min(max(p, 1e-4), 1 - 1e-4) for p in span.details or [0.5]]
+    joint, lowest = (math.log(p / (1 - p)) for p in (max(math.prod(chances), 1e-4), min(chances)))
     values = (joint, lowest, math.log1p(len(span.details)), float(not span.details))
     return dict(zip(DETAIL_STATISTICS, values, strict=True))
 

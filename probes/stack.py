@@ -25,7 +25,7 @@ class Stack:
     def __call__(self, trace: Trace, span: Span | None) -> Floats:
         """-> [outputs]: log-odds."""
         recipe = self.card.recipe
-        readings = np.stack([pool(trace, r.tap, r.pooling, span) for r in recipe.readings])
+        readings = np.array([pool(trace, r.tap, r.pooling, span) for r in recipe.readings])
         said = np.einsum("rh,roh->ro", readings, self.parts).ravel()
         return self.combine(np.concatenate([said, statistics(recipe.statistics, trace, span)]))
 

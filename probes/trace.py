@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
@@ -30,7 +31,7 @@ class Trace:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    @property
+    @cached_property
     def prompt(self) -> dict[str, Floats]:
         """tap -> [the prompt's last tokens, hidden]."""
         captures = {

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Collection, Iterable
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -146,14 +147,17 @@ class LocalEngine:
         table, *tapped = download(sampling.pick(output, feeds), *output.activations.values())
         by_tap = dict(zip(output.activations, tapped, strict=True))
 
+        @cache
+        def stacked(taps: tuple[str, ...]) -> Activations:
+            return np.stack([by_tap[tap] for tap in taps], axis=1)
+
         results, rows, start = [], iter(table.tolist()), 0
         for feed in feeds:
             request = feed.sequence.request
             own_rows = islice(rows, len(feed.predicting))
             choices = [sampling.as_token(row, request.top_logprobs) for row in own_rows]
             own = slice(start, start := start + len(feed.capturing))
-            taps = [by_tap[tap][own] for tap in request.taps] if feed.capturing else []
-            results.append((choices, list(np.stack(taps, axis=1)) if taps else []))
+            results.append((choices, list(stacked(request.taps)[own]) if feed.capturing else []))
         return results
 
     def _commit(self, feed: Feed, choices: list[Token], activations: list[Activations]) -> None:
