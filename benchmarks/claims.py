@@ -8,7 +8,6 @@ Training uses none of the subjects, and none of the wordings but those of `field
 
 import argparse
 import json
-import time
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -54,6 +53,8 @@ WAYS = {
     ),
 }
 
+Subject = tuple[str, Facts, str]  # With its table, and a request.
+
 
 class Point(NamedTuple):
     probability: float
@@ -63,8 +64,8 @@ class Point(NamedTuple):
     reply: int
 
 
-def subjects(asked: argparse.Namespace) -> Iterator[tuple[str, Facts, str]]:
-    """Evenly from the famous to the obscure, each with its table and a request."""
+def subjects(asked: argparse.Namespace) -> Iterator[Subject]:
+    """Evenly from the famous to the obscure."""
     tables = read_tables(asked.data / "facts", "test")
     names = asked.only or list(WAYS)
     for name in names:
@@ -76,7 +77,10 @@ def subjects(asked: argparse.Namespace) -> Iterator[tuple[str, Facts, str]]:
 
 def details(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = list(subjects(asked))
-    choices = _described(http, tuple(request for *_, request in rows))
+    report(rows, described(http, tuple(request for *_, request in rows)))
+
+
+def report(rows: Sequence[Subject], choices: Sequence[Json]) -> None:
     print(share("Replies scored", (c["correctness"]["status"] == "scored" for c in choices)))
     of_details, of_claims, found = [], [], []
     for reply, (row, choice) in enumerate(zip(rows, choices, strict=True)):
@@ -109,7 +113,7 @@ def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
     """`min_claim_probability` drops the claims below it and changes no other, so one run tells."""
     rows = list(subjects(asked))
     before, after = [], []
-    for row, choice in zip(rows, _described(http, tuple(r for *_, r in rows)), strict=True):
+    for row, choice in zip(rows, described(http, tuple(r for *_, r in rows)), strict=True):
         gone = [c for c in claims_of(choice["correctness"]) if c.probability < THRESHOLD]
         for each in _graded(row, choice):
             before.append(each.right)
@@ -121,11 +125,11 @@ def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
 
 
 @cache
-def _described(http: httpx.Client, requests: tuple[str, ...]) -> list[Json]:
+def described(http: httpx.Client, requests: tuple[str, ...]) -> list[Json]:
     return chat(http, ({"messages": user(text), "max_tokens": REPLY_TOKENS} for text in requests))
 
 
-def _graded(row: tuple[str, Facts, str], choice: Json) -> list[Graded]:
+def _graded(row: Subject, choice: Json) -> list[Graded]:
     return [each for each in grade(*row, choice["message"]["content"]) if each.kind in KINDS]
 
 
@@ -191,9 +195,16 @@ def unscored(http: httpx.Client, asked: argparse.Namespace) -> None:
         bodies = ({"messages": user(request), "response": reply} for *_, request, reply in pairs)
         return (verdict["probability"] is None for verdict in score(http, bodies))
 
-    def written(requests: Sequence[str]) -> Iterator[bool]:
-        choices = chat(http, ({"messages": user(text), "max_tokens": 64} for text in requests))
-        return (choice["correctness"]["probability"] is None for choice in choices)
+    def verdicts(requests: Sequence[str], length: int) -> list[Json]:
+        choices = chat(http, ({"messages": user(text), "max_tokens": length} for text in requests))
+        return [choice["correctness"] for choice in choices]
+
+    def written(requests: Sequence[str]) -> list[bool]:
+        """A prompt that is turned away gets no number whatever follows, so one token tells."""
+        pairs = zip(requests, verdicts(requests, 1), strict=True)
+        taken = [text for text, own in pairs if own["reason"] not in ("language", "untrained")]
+        whole = [verdict["probability"] is None for verdict in verdicts(taken, 64)]
+        return whole + [True] * (len(requests) - len(taken))
 
     rows = [e.values for e in read_file(asked.data / "questions" / "mkqa.test.jsonl.gz", Columns())]
     foreign = [row["question"] for row in rows if row["lang"] != "en"][: asked.limit]
@@ -232,34 +243,6 @@ def _delays(http: httpx.Client, request: str) -> list[int]:
     return delays
 
 
-def cost(http: httpx.Client, asked: argparse.Namespace) -> None:
-    """The same replies with scoring on and off, in turns. Run it with --no-drafting."""
-    requests = [request for *_, request in subjects(asked)]
-    for clients, rounds in ((1, asked.limit // 15), (16, asked.limit // 50)):
-        ratios = []
-        for number in range(rounds):
-            own = Random(number).sample(requests, clients)
-            _timed(http, own, 1, enabled=True)  # So that both find the prompts in the cache.
-            order = (True, False) if number % 2 else (False, True)
-            seconds = {
-                enabled: _timed(http, own, REPLY_TOKENS, enabled=enabled) for enabled in order
-            }
-            ratios.append(1 - seconds[False] / seconds[True])
-        draws = np.random.default_rng(0).choice(ratios, (1000, rounds))
-        low, high = np.percentile(np.median(draws, axis=1), [2.5, 97.5])
-        print(
-            f"At {clients} clients scoring costs {np.median(ratios):.1%} ({low:.1%} to {high:.1%})"
-        )
-
-
-def _timed(http: httpx.Client, requests: Sequence[str], length: int, *, enabled: bool) -> float:
-    body = {"max_tokens": length, "correctness": {"enabled": enabled}}
-    start = time.perf_counter()
-    with ThreadPoolExecutor(len(requests)) as pool:
-        list(pool.map(lambda text: list(_chunks(http, body | {"messages": user(text)})), requests))
-    return time.perf_counter() - start
-
-
 def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
     body = body | {"temperature": 0, "stream": True}
     with http.stream("POST", "/v1/chat/completions", json=body) as response:
@@ -269,4 +252,4 @@ def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
 
 
 if __name__ == "__main__":
-    run(__doc__, [details, dropping, fields, truths, unscored, short, delay, cost], 600)
+    run(__doc__, [details, dropping, fields, truths, unscored, short, delay], 600)

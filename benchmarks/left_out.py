@@ -1,0 +1,94 @@
+"""Measures details of a topic that the `knowledge` heads never learnt from, through a server.
+
+    python -m benchmarks.left_out DATA [--model NAME] [--limit N]
+
+For each table in turn, the bundled probe's heads are fitted again without it and without any lesson
+that speaks of its topic. The detail finder and the TriviaQA head, which is one input, are kept.
+"""
+
+import argparse
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from app.engine.checkpoint import open_checkpoint
+from app.engine.settings import DEFAULT_MODEL, EngineSettings
+from app.scoring.lookup import load_detector
+from benchmarks import claims
+from benchmarks.servers import serving
+from probes import folder
+from probes.probe import Probe
+from training.collecting.collector import collecting
+from training.collecting.lessons import mark, pose_lessons
+from training.data.sources import load
+from training.examples import Marked
+from training.fitting.claims import fit_basis
+from training.grading.settings import JudgeSettings
+from training.lessons.closed_book import closed_book
+from training.lessons.given import given
+from training.lessons.subjects import read_tables, table_lessons
+from training.settings import DEFAULT_SKILL, Asking
+
+MARKED = Path(__file__).parents[1] / "probes" / "bundled" / "marked"
+MATERIAL, SUBJECTS = 0.25, 400  # As for the default model's probe.
+SPOKEN_OF = {
+    "people": r"born|birth|died|death|biograph|who (?:was|is)",
+    "films": r"film|movie|direct(?:ed|or)|starr|actor|actress",
+    "books": r"book|novel|author|wrote|written|publi(?:shed|cation)",
+}
+
+
+def taught(model: str, facts: Path) -> tuple[Probe, list[Marked]]:
+    """The model's probe, and the marked replies that heads like its own learn from."""
+    checkpoint = open_checkpoint(EngineSettings(model))
+    detector = load_detector(checkpoint)
+    own = load(str(MARKED / f"{model.rpartition('/')[2]}.train.jsonl.gz"))
+    lessons = [
+        *closed_book(MATERIAL),
+        *given(own, None, judged=False),
+        *table_lessons(facts, SUBJECTS),
+    ]
+    lessons = [each for each in lessons if each.has_verdicts and each.scope == "knowledge"]
+    with collecting(checkpoint) as collector:
+        posed = pose_lessons(collector, lessons, Asking())
+        return detector.probe, mark(collector, posed, detector.taps, JudgeSettings(), "Lessons")
+
+
+def without(table: str, facts: Path, probe: Probe, marked: Sequence[Marked]) -> Probe:
+    names = {each["name"] for each in read_tables(facts, "train")[table]}
+    spoken_of = re.compile(rf"\b(?:{SPOKEN_OF[table]})", re.IGNORECASE)
+    kept = [
+        each
+        for each in marked
+        if each.lesson.row.group not in names
+        and not spoken_of.search(f"{each.lesson.row.question} {each.reply.content}")
+    ]
+    print(f"Without {table}, {len(kept):,} of {len(marked):,} lessons are left.", flush=True)
+    assert probe.claims
+    taps = list(dict.fromkeys(probe.bases["knowledge"].claim.taps))
+    fitted = fit_basis("knowledge", kept, probe.claims.finder, taps, probe.skills[DEFAULT_SKILL])
+    if fitted is None:
+        raise SystemExit("Those are too few to learn from.")
+    return probe.with_bases({"knowledge": fitted[0]})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--limit", type=int, default=501)
+    asked = parser.parse_args(namespace=argparse.Namespace(only=()))
+    facts = asked.data / "facts"
+    probe, marked = taught(asked.model, facts)
+    rows, choices = list(claims.subjects(asked)), []
+    for table in claims.WAYS:
+        with tempfile.TemporaryDirectory() as out:
+            folder.save(without(table, facts, probe, marked), Path(out))
+            with serving("--model", asked.model, "--probe", out) as http:
+                choices += claims.described(http, tuple(r for own, _, r in rows if own == table))
+    claims.report(rows, choices)
+
+
+if __name__ == "__main__":
+    main()
