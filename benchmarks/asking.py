@@ -55,9 +55,11 @@ def score(http: httpx.Client, bodies: Iterable[Json]) -> list[Json]:
     return [response["correctness"] for response in _post(http, "score", bodies)]
 
 
-def answers(http: httpx.Client, rows: Sequence[Row]) -> None:
-    """Prints the figures of the model's own short answers."""
-    choices = chat(http, ({"messages": conversation(row), "max_tokens": 64} for row in rows))
+def answered(http: httpx.Client, rows: Sequence[Row]) -> list[Json]:
+    return chat(http, ({"messages": conversation(row), "max_tokens": 64} for row in rows))
+
+
+def report_answers(rows: Sequence[Row], choices: Sequence[Json]) -> None:
     verdicts = [choice["correctness"] for choice in choices]
     print(share("Scored", (verdict["status"] == "scored" for verdict in verdicts)))
     print(share("Against sources", (verdict.get("basis") == "sources" for verdict in verdicts)))

@@ -2,7 +2,7 @@
 
     python -m benchmarks.claims DATA [--parts PART...] [--limit N] [--only TABLE...] [serve's flags]
 
-DATA holds facts/TABLE.test.jsonl.gz, questions/mkqa.test.jsonl.gz and tasks/triviaqa.test.jsonl.
+DATA holds facts/TABLE.test.jsonl.gz and questions/mkqa.test.jsonl.gz.
 Training uses none of the subjects, and none of the wordings but those of `fields`.
 """
 
@@ -20,7 +20,6 @@ import numpy as np
 from app.text.sentences import sentences
 from benchmarks.asking import (
     Json,
-    answers,
     chat,
     claims_of,
     figures,
@@ -34,7 +33,6 @@ from benchmarks.asking import (
 from probes.words import overlap
 from training.data.columns import Columns
 from training.data.files import read_file
-from training.data.sources import load
 from training.grading.tables import Facts, Graded, grade
 from training.lessons.lesson import Lesson
 from training.lessons.material import material
@@ -217,12 +215,6 @@ def unscored(http: httpx.Client, asked: argparse.Namespace) -> None:
     print(share("No number for the model's replies to MKQA in other languages", written(foreign)))
 
 
-def short(http: httpx.Client, asked: argparse.Namespace) -> None:
-    """Run it again with a --probe that has no claim heads, to see what those change."""
-    rows = load(str(asked.data / "tasks" / "triviaqa.test.jsonl"), limit=asked.limit).rows
-    answers(http, rows)
-
-
 def delay(http: httpx.Client, asked: argparse.Namespace) -> None:
     requests = [request for *_, request in subjects(asked)]
     with ThreadPoolExecutor(STREAMS) as pool:
@@ -252,4 +244,4 @@ def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
 
 
 if __name__ == "__main__":
-    run(__doc__, [details, dropping, fields, truths, unscored, short, delay], 600)
+    run(__doc__, [details, dropping, fields, truths, unscored, delay], 600)

@@ -16,10 +16,11 @@ import numpy as np
 from benchmarks import help_centre
 from benchmarks.asking import (
     Json,
-    answers,
+    answered,
     claims_of,
     figures,
     held_out,
+    report_answers,
     run,
     score,
     share,
@@ -82,12 +83,12 @@ def _report(rows: Sequence[Row], verdicts: Sequence[Json], checker: Checker | No
 
 def squad(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = load(str(asked.data / "questions" / "squad2.test.jsonl.gz"), limit=asked.limit).rows
-    answers(http, rows)
+    report_answers(rows, answered(http, rows))
 
 
 def support(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = help_centre.questions(help_centre.halves()[1])
-    answers(http, rows)
+    report_answers(rows, answered(http, rows))
 
 
 def pairs(http: httpx.Client, asked: argparse.Namespace) -> None:
