@@ -31,8 +31,16 @@ def main() -> None:
                 for row, choice in zip(rows, choices, strict=True)
             ),
         )
-    print(f"## By {asked.beside}")
-    report_answers(rows, [c | {"correctness": v} for c, v in zip(choices, verdicts, strict=True)])
+    # A reply that is given is not known to have been cut off, so only the same rows compare.
+    shared = [
+        (row, choice, choice | {"correctness": verdict})
+        for row, choice, verdict in zip(rows, choices, verdicts, strict=True)
+        if choice["correctness"]["answer"] and verdict["answer"]
+    ]
+    both, *each = zip(*shared, strict=True)
+    for name, own in zip(("the server's own probe", asked.beside), each, strict=True):
+        print(f"## Where both score, by {name}")
+        report_answers(both, own)
 
 
 if __name__ == "__main__":
