@@ -39,8 +39,8 @@ SPOKEN_OF = {
 }
 
 
-def taught(model: str, facts: Path) -> tuple[Probe, list[Marked]]:
-    """The model's probe, and the marked replies that heads like its own learn from."""
+def refitted(model: str, facts: Path) -> dict[str, Probe]:
+    """The model's probe, by the table that it has been fitted without."""
     checkpoint = open_checkpoint(EngineSettings(model))
     detector = load_detector(checkpoint)
     own = load(str(MARKED / f"{model.rpartition('/')[2]}.train.jsonl.gz"))
@@ -52,7 +52,8 @@ def taught(model: str, facts: Path) -> tuple[Probe, list[Marked]]:
     lessons = [each for each in lessons if each.has_verdicts and each.scope == "knowledge"]
     with collecting(checkpoint) as collector:
         posed = pose_lessons(collector, lessons, Asking())
-        return detector.probe, mark(collector, posed, detector.taps, JudgeSettings(), "Lessons")
+        marked = mark(collector, posed, detector.taps, JudgeSettings(), "Lessons")
+        return {table: without(table, facts, detector.probe, marked) for table in claims.WAYS}
 
 
 def without(table: str, facts: Path, probe: Probe, marked: Sequence[Marked]) -> Probe:
@@ -79,12 +80,10 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--limit", type=int, default=501)
     asked = parser.parse_args(namespace=argparse.Namespace(only=()))
-    facts = asked.data / "facts"
-    probe, marked = taught(asked.model, facts)
     rows, choices = list(claims.subjects(asked)), []
-    for table in claims.WAYS:
+    for table, probe in refitted(asked.model, asked.data / "facts").items():
         with tempfile.TemporaryDirectory() as out:
-            folder.save(without(table, facts, probe, marked), Path(out))
+            folder.save(probe, Path(out))
             with serving("--model", asked.model, "--probe", out) as http:
                 choices += claims.described(http, tuple(r for own, _, r in rows if own == table))
     claims.report(rows, choices)
