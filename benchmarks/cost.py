@@ -1,73 +1,98 @@
 """Measures what scoring claims takes from the tokens a second of streamed replies.
 
-    python -m benchmarks.cost DATA [--rounds ALONE AT_16] [serve's flags]
+    python -m benchmarks.cost DATA [--clients N...] [--rounds N] [serve's flags]
 
-Two servers get the same new prompts in turns, so that neither finds them in its cache, and one of
-the two scores them. They change parts and order from round to round.
+Two servers get the same new prompts, and one of the two scores them. They change parts with each
+round. A shared machine's speed wanders by far more than the cost, so they run in alternate slices
+of time, each with the other stopped.
 """
 
 import argparse
 import json
+import signal
+import subprocess
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import islice
 from pathlib import Path
 from random import Random
+from statistics import median
 
 import httpx
-import numpy as np
 
 from benchmarks.asking import user
 from benchmarks.claims import REPLY_TOKENS, subjects
-from benchmarks.servers import serving
+from benchmarks.servers import MISGIVING, running
 
-CLIENTS = (1, 16)
+SLICE = 0.2  # Seconds.
+# Drafts and prefill that is paced by the clock would give the two servers different steps.
+FLAGS = ("--no-drafting", "--prefill-tokens", "512")
+
+Server = tuple[str, subprocess.Popen[bytes]]
 
 
-def pace(http: httpx.Client, requests: Sequence[str], *, enabled: bool) -> float:
+def paces(scoring: Server, plain: Server, requests: Sequence[str]) -> list[float]:
     """In tokens a second, since rounding can part a reply from its twin."""
+    urls, processes = zip(scoring, plain, strict=True)
+    seconds = [0.0, 0.0]
+    with (
+        httpx.Client(timeout=None, trust_env=False) as http,
+        ThreadPoolExecutor(2 * len(requests)) as pool,
+    ):
+        try:
+            for process in processes:
+                process.send_signal(signal.SIGSTOP)
+            loads = [
+                [pool.submit(_tokens, http, url, text, enabled=enabled) for text in requests]
+                for url, enabled in zip(urls, (True, False), strict=True)
+            ]
+            while busy := [n for n, load in enumerate(loads) if wait(load, 0).not_done]:
+                for number in busy:
+                    start = time.perf_counter()
+                    processes[number].send_signal(signal.SIGCONT)
+                    wait(loads[number], SLICE)
+                    processes[number].send_signal(signal.SIGSTOP)
+                    seconds[number] += time.perf_counter() - start
+        finally:
+            for process in processes:
+                process.send_signal(signal.SIGCONT)
+    return [sum(r.result() for r in load) / own for load, own in zip(loads, seconds, strict=True)]
 
-    def tokens(request: str) -> int:
-        body = {
-            "messages": user(request),
-            "temperature": 0,
-            "max_tokens": REPLY_TOKENS,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "correctness": {"enabled": enabled},
-        }
-        events = http.post("/v1/chat/completions", json=body).raise_for_status().text
-        *_, usage, _done = events.split("\n\ndata: ")
-        return int(json.loads(usage)["usage"]["completion_tokens"])
 
-    start = time.perf_counter()
-    with ThreadPoolExecutor(len(requests)) as pool:
-        return sum(pool.map(tokens, requests)) / (time.perf_counter() - start)
+def _tokens(http: httpx.Client, url: str, request: str, *, enabled: bool) -> int:
+    body = {
+        "messages": user(request),
+        "temperature": 0,
+        "max_tokens": REPLY_TOKENS,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "correctness": {"enabled": enabled},
+    }
+    events = http.post(f"{url}/v1/chat/completions", json=body).raise_for_status().text
+    *_, usage, _done = events.split("\n\ndata: ")
+    return int(json.loads(usage)["usage"]["completion_tokens"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rounds", type=int, nargs=2, default=(40, 20))
-    asked, flags = parser.parse_known_args(namespace=argparse.Namespace(only=()))
-    asked.limit = sum(CLIENTS) * (1 + max(asked.rounds))
+    parser.add_argument("--clients", type=int, nargs="+", default=(1, 16))
+    parser.add_argument("--rounds", type=int, default=4)
+    asked, flags = parser.parse_known_args(namespace=argparse.Namespace(only=(), limit=600))
     requests = [request for *_, request in subjects(asked)]
     Random(0).shuffle(requests)
-    unseen = iter(requests)
-    with serving(*flags) as one, serving(*flags) as other:
-        for clients, rounds in zip(CLIENTS, asked.rounds, strict=True):
+    unseen, command = iter(requests), [*MISGIVING, *FLAGS, *flags]
+    with running(command) as one, running(command) as other:
+        paces(one, other, [next(unseen)])  # Warms them.
+        for clients in asked.clients:
             costs = []
-            for number in range(1 + rounds):  # The first only warms them.
-                own = list(islice(unseen, clients))
-                turns = list(zip((one, other), (number % 2 == 0, number % 2 == 1), strict=True))
-                order = turns if number % 4 < 2 else turns[::-1]
-                paces = {enabled: pace(http, own, enabled=enabled) for http, enabled in order}
-                costs.append(1 - paces[True] / paces[False])
-            draws = np.random.default_rng(0).choice(costs[1:], (1000, rounds))
-            low, high = np.percentile(np.median(draws, axis=1), [2.5, 97.5])
-            cost = np.median(costs[1:])
-            print(f"At {clients} clients scoring costs {cost:.1%} ({low:.1%} to {high:.1%})")
+            for _ in range(asked.rounds):
+                one, other = other, one
+                scored, plain = paces(one, other, list(islice(unseen, clients)))
+                costs.append(1 - scored / plain)
+            rounds = ", ".join(f"{cost:.1%}" for cost in costs)
+            print(f"At {clients} clients scoring costs {median(costs):.1%} ({rounds})", flush=True)
 
 
 if __name__ == "__main__":

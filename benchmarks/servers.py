@@ -14,8 +14,8 @@ MISGIVING = (sys.executable, "-m", "misgiving", "serve", "--port", "{port}")
 
 
 @contextmanager
-def started(command: Sequence[str]) -> Iterator[str]:
-    """Fills in {port}, and yields the URL once /health answers 200."""
+def running(command: Sequence[str]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Fills in {port}, and yields the URL and the process once /health answers 200."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -30,9 +30,15 @@ def started(command: Sequence[str]) -> Iterator[str]:
                     log.seek(0)
                     sys.exit(f"{log.read()}\n{arguments[0]} did not start.")
                 time.sleep(0.2)
-            yield url
+            yield url, server
         finally:
             server.terminate()
+
+
+@contextmanager
+def started(command: Sequence[str]) -> Iterator[str]:
+    with running(command) as (url, _):
+        yield url
 
 
 @contextmanager

@@ -94,7 +94,8 @@ def port():
     run, test = (line.partition("#")[0] for line in blocks("README.md", "sh")[0].splitlines())
     assert "pytest" in shell(f"{test} --dry-run")
     port = free_port()
-    with served(f"{run} --assume-old=.venv/.run", ROOT, port):  # A test installs nothing.
+    # Any ARGS of `make test` are not for the server, and a test installs nothing.
+    with served(f"{run} ARGS= --assume-old=.venv/.run", ROOT, port):
         yield port
 
 
