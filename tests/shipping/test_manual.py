@@ -148,6 +148,7 @@ def test_the_walkthrough_leads_from_no_probe_to_a_watched_one(
 ):
     port, rows = free_port(), atlas.rows(260)
     serve, review, train, reload, watch, mend = blocks("docs/walkthrough.md", "sh", port)
+    train = f"{train.strip()} --material 0.02"  # The default share takes a minute to collect.
     own = {"MODEL": atlas_model, "MISGIVING_HOME": tmp_path / "home"}
     own["HF_HUB_OFFLINE"] = 1
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)  # Read at import.
