@@ -34,7 +34,7 @@ Server = tuple[str, subprocess.Popen[bytes]]
 
 def paces(scoring: Server, plain: Server, requests: Sequence[str]) -> list[float]:
     """In tokens a second, since rounding can part a reply from its twin."""
-    urls, processes = zip(scoring, plain, strict=True)
+    urls, processes = (scoring[0], plain[0]), (scoring[1], plain[1])
     seconds = [0.0, 0.0]
     with (
         httpx.Client(timeout=None, trust_env=False) as http,

@@ -65,8 +65,8 @@ def pool(trace: Trace, tap: str, pooling: Pooling, span: Span | None) -> Floats:
 
 def _mean(rows: Floats) -> Floats:
     """`rows.mean(axis=0)` spends longer on its checks than on so few rows."""
-    total: Floats = np.add.reduce(rows)
-    return total / len(rows)
+    mean: Floats = np.add.reduce(rows) / len(rows)
+    return mean
 
 
 def statistics(names: Sequence[str], trace: Trace, span: Span | None) -> Floats:
