@@ -31,7 +31,7 @@ from training.lessons.subjects import read_tables, table_lessons
 from training.settings import DEFAULT_SKILL, Asking
 
 MARKED = Path(__file__).parents[1] / "probes" / "bundled" / "marked"
-MATERIAL, SUBJECTS = 0.1, 240  # Less than the bundled heads had, so the figure errs low.
+MATERIAL, SUBJECTS = 0.1, 240  # Less than the bundled heads had, to save time.
 SPOKEN_OF = {
     "people": r"born|birth|died|death|biograph|who (?:was|is)",
     "films": r"film|movie|direct(?:ed|or)|starr|actor|actress",
