@@ -128,7 +128,9 @@ class ClaimScorer:
         if kind in ("claim", "language"):
             return kind
         places = [(each.start, each.end) for each in self._heads.finder.find(so_far, span)]
-        if places and kind == "refusal" and kinds.get("claim", 0) >= HEDGED_CLAIM:
+        if not places:
+            return kind
+        if kind == "refusal" and kinds.get("claim", 0) >= HEDGED_CLAIM:
             return "claim"
         answer = self._first_answer(so_far, (span.start, span.end), HEDGED_ANSWER)
         hedged = answer and any(overlap(place, (answer.start, answer.end)) for place in places)

@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from collections.abc import Collection, Iterable
-from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -146,10 +145,8 @@ class LocalEngine:
         output = self.runner.run(feeds)
         table, *tapped = download(sampling.pick(output, feeds), *output.activations.values())
         by_tap = dict(zip(output.activations, tapped, strict=True))
-
-        @cache
-        def stacked(taps: tuple[str, ...]) -> Activations:
-            return np.stack([by_tap[tap] for tap in taps], axis=1)
+        asked = {feed.sequence.request.taps for feed in feeds if feed.capturing}
+        stacked = {taps: np.stack([by_tap[tap] for tap in taps], axis=1) for taps in asked}
 
         results, rows, start = [], iter(table.tolist()), 0
         for feed in feeds:
@@ -157,7 +154,7 @@ class LocalEngine:
             own_rows = islice(rows, len(feed.predicting))
             choices = [sampling.as_token(row, request.top_logprobs) for row in own_rows]
             own = slice(start, start := start + len(feed.capturing))
-            results.append((choices, list(stacked(request.taps)[own]) if feed.capturing else []))
+            results.append((choices, list(stacked[request.taps][own]) if feed.capturing else []))
         return results
 
     def _commit(self, feed: Feed, choices: list[Token], activations: list[Activations]) -> None:
