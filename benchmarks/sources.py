@@ -35,9 +35,15 @@ from training.row import Row
 SETS = ("ragtruth_qa", "ragtruth_summary", "ragtruth_data2txt", "qa_feedback")
 
 
+def _test_rows(asked: argparse.Namespace, name: str) -> list[Row]:
+    """Those on one passage come together, so that the server reads it once."""
+    rows = load(str(asked.data / f"{name}.test.jsonl.gz"), limit=asked.limit).rows
+    return sorted(rows, key=lambda row: row.context or "")
+
+
 def marked(http: httpx.Client, asked: argparse.Namespace, checker: Checker | None = None) -> None:
     for name in asked.only or SETS:
-        rows = load(str(asked.data / "claims" / f"{name}.test.jsonl.gz"), limit=asked.limit).rows
+        rows = _test_rows(asked, f"claims/{name}")
         start = time.perf_counter()
         verdicts = score(
             http,
@@ -82,7 +88,7 @@ def _report(rows: Sequence[Row], verdicts: Sequence[Json], checker: Checker | No
 
 
 def squad(http: httpx.Client, asked: argparse.Namespace) -> None:
-    rows = load(str(asked.data / "questions" / "squad2.test.jsonl.gz"), limit=asked.limit).rows
+    rows = _test_rows(asked, "questions/squad2")
     report_answers(rows, answered(http, rows))
 
 
