@@ -24,7 +24,7 @@ from training.fitting.certificates import certified, lapsed
 from training.fitting.layers import named_or_usual
 from training.grading.settings import JudgeSettings
 from training.lessons.documents import facts_of, rows_of
-from training.lessons.material import some
+from training.lessons.material import CREDIT, some
 from training.measuring.advice import FEWEST_SHARED, Advice, advise
 from training.measuring.claims import ClaimSection, claims_by_source
 from training.pipeline import budget
@@ -119,7 +119,8 @@ class Training:
         tasks = []
         for task in syllabus.tasks:
             sources = [replace(s, rows=rows) if s.name == DOCUMENTS else s for s in task.sources]
-            check_rows(task.skill, [row for source in sources for row in source.rows])
+            if own := [source for source in sources if source.credit != CREDIT]:
+                check_rows(task.skill, [row for source in own for row in source.rows])
             tasks.append(replace(task, sources=sources))
         return replace(syllabus, tasks=tasks)
 

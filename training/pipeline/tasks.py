@@ -90,6 +90,8 @@ def plan(
     tests = _load(tested, columns, "test", selection.test_limit) if tested else []
     if documents:  # Its rows are written once the model is there.
         sources.append(Source(DOCUMENTS, [], skill=selection.skill or READING_SKILL))
+    if documents and not names:  # Those rows hold no yes or no, which a head must meet to judge.
+        sources += _load([ARTICLES], columns, "train", None, selection.material)
     short, short_tests = (
         [s for s in own if not is_for_claims_alone(s)] for own in (sources, tests)
     )

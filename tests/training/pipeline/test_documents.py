@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import fake_engine
+import pytest
 from pages import Page
 
 from app.engine import checkpoint
@@ -27,24 +28,39 @@ class Reader(fake_engine.FakeEngine):
         return super().submit(requests)
 
 
-def test_documents_alone_make_a_probe_whose_report_says_that_its_labels_are_generated(
-    command, monkeypatch, new_home, tmp_path
-):
+@pytest.fixture
+def train_on(command, monkeypatch, new_home, tmp_path):
     described = fake_engine.checkpoint()
     described = replace(described, settings=replace(described.settings, max_model_len=4096))
     monkeypatch.setattr(checkpoint, "open_checkpoint", lambda _: described)
     monkeypatch.setattr(workers, "load_engine", Reader)
     monkeypatch.setattr(metrics, "RESAMPLES", 50)
-    (documents := tmp_path / "help").mkdir()
-    for number in range(40):
-        name = "bcdfg"[number % 5] + "aeiouyrl"[number // 5] + "ver"
-        (documents / f"{name}.md").write_text(ARTICLE.format(name, 100 + number, 300 + 7 * number))
 
-    flags = ("--no-router", "--layers", 1, "--report", "quick", "--out", tmp_path / "probe")
-    trained = command("train", "--documents", documents, *flags)
+    def train(articles, **options):
+        (documents := tmp_path / "help").mkdir()
+        for number in range(articles):
+            name = "bcdfg"[number % 5] + "aeiouyrl"[number // 5] + "ver"
+            text = ARTICLE.format(name, 100 + number, 300 + 7 * number)
+            (documents / f"{name}.md").write_text(text)
+        flags = ["--no-router", "--layers", 1, "--report", "quick", "--material", 0.02]
+        flags += ["--out", tmp_path / "probe"]
+        return command("train", "--documents", documents, *flags, **options)
+
+    return train
+
+
+def test_documents_alone_make_a_probe_whose_report_says_that_its_labels_are_generated(
+    train_on, tmp_path
+):
+    trained = train_on(40)
     assert "80 names, dates and numbers" in trained.err
     card = folder.load(tmp_path / "probe").skills["reading"].card
     assert card.basis == "sources"
+    assert [each.name for each in card.data] == ["questions on the documents", "invented_articles"]
     assert card.metrics["auc"] > 0.8
     for said in (trained.out, Page(tmp_path / "probe" / "report.html").text):
         assert "Its labels are generated" in said
+
+
+def test_the_bundled_articles_do_not_hide_that_the_documents_gave_too_few_rows(train_on):
+    assert "Too few rows for the skill reading" in train_on(2, status=2).err
