@@ -1,10 +1,11 @@
 """Compares a probe trained on documents alone with one trained on labelled questions about them.
 
-    python -m benchmarks.documents [train's flags]
+    python -m benchmarks.documents [--passages N] [train's flags]
 
 Both learn from the first half of the invented help centre, and are tested on the second.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from benchmarks import help_centre
 from training.row import Row
+from training.settings import Selection
 
 TRAIN = (sys.executable, "-m", "misgiving", "train", "--skill", "reading", "--report", "quick")
 
@@ -35,6 +37,9 @@ def write(rows: Sequence[Row], path: Path) -> Path:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--passages", type=int, default=Selection.passages)
+    asked, flags = parser.parse_known_args()
     first, second = help_centre.halves()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -43,10 +48,11 @@ def main() -> None:
             (documents / f"{number}.md").write_text(f"# {help_centre.text_of(article)}\n", "utf-8")
         labelled = write(help_centre.questions(first), folder / "labelled.jsonl")
         tested = write(help_centre.questions(second), folder / "tested.jsonl")
-        for flag, source in (("--documents", documents), ("--data", labelled)):
+        from_documents = ["--documents", documents, "--passages", asked.passages]
+        for flag, *source in (from_documents, ["--data", labelled]):
             print(f"## From {flag}", flush=True)
-            own = [flag, source, "--test-data", tested, "--out", folder / flag.lstrip("-")]
-            subprocess.run([*TRAIN, *map(str, own), *sys.argv[1:]], check=True)
+            own = [flag, *source, "--test-data", tested, "--out", folder / f"probe{flag}"]
+            subprocess.run([*TRAIN, *map(str, own), *flags], check=True)
 
 
 if __name__ == "__main__":
