@@ -20,6 +20,7 @@ Json = dict[str, Any]
 Part = Callable[[httpx.Client, argparse.Namespace], None]
 
 CLIENTS = 48
+PATIENCE = 7200  # Seconds. On a CPU, so many long prompts at once outlast the usual limit.
 
 
 def run(description: str | None, every: Sequence[Part], limit: int) -> None:
@@ -31,7 +32,7 @@ def run(description: str | None, every: Sequence[Part], limit: int) -> None:
     parser.add_argument("--limit", type=int, default=limit)
     parser.add_argument("--only", nargs="+", default=(), help="Of the tables, or the marked sets.")
     asked, flags = parser.parse_known_args()
-    with serving(*flags) as http:
+    with serving("--request-timeout", str(PATIENCE), *flags) as http:
         for name in asked.parts:
             print(f"## {name}", flush=True)
             parts[name](http, asked)
