@@ -101,7 +101,9 @@ def _configuration(checkpoint: Checkpoint, layers: Sequence[int]) -> Any:
     if current_platform.device_type != device:
         built = current_platform.device_type or "no device here"
         raise UserError(f"This vLLM is built for {built}, and the model is to run on {device}.")
-    if getattr(current_platform, "uses_standalone_cpu_model_runner", bool)():
+    # Asked of the class, since a platform itself answers None to any name that it lacks.
+    may_stand_alone = hasattr(type(current_platform), "uses_standalone_cpu_model_runner")
+    if may_stand_alone and current_platform.uses_standalone_cpu_model_runner():
         raise UserError("vLLM's runner for this CPU gives no activations. Use --engine local.")
     parser, ours = AsyncEngineArgs.add_cli_args(_Parser()), arguments.command_line(checkpoint)
     parsed = parser.parse_args([*ours, *arguments.passed_through(settings)])
