@@ -39,6 +39,8 @@ from training.lessons.subjects import read_tables
 SHORT, LONG = 64, 160  # Tokens in a reply.
 RUNS = ("calm", "pressed")
 CLIENTS = 32
+ROUNDS = 10
+VLLM_SERVE = "vllm.entrypoints.launchers.api_server.entry"  # The CPU build's command fails.
 BLOCK = 32  # So that a short prompt has a whole block to share.
 PREFILL_TOKENS = 96  # When pressed, like the next.
 CACHE_SHARE = 0.35  # Of what the clients would need if every reply ran to its limit.
@@ -126,6 +128,8 @@ def probe(settings: EngineSettings, asked: argparse.Namespace) -> None:
     """Greedy replies only, since a seed gives each engine other samples."""
     train = [sys.executable, "-m", "misgiving", "train", "--data", asked.questions]
     train += f"--limit {asked.limit} --vary 0 --no-router --no-claims --report quick".split()
+    if asked.test_data:
+        train += ["--test-data", asked.test_data, "--test-limit", str(asked.limit)]
     for own in (settings, replace(settings, engine="local", vllm_args=None)):
         with tempfile.TemporaryDirectory() as home:
             variables = os.environ | {"MISGIVING_HOME": home}
@@ -138,8 +142,7 @@ def probe(settings: EngineSettings, asked: argparse.Namespace) -> None:
 def speed(settings: EngineSettings, asked: argparse.Namespace) -> None:
     """Both have the same arguments for vLLM, and each runs while the other is idle."""
     arguments.keep_private()
-    _, *same = arguments.command_line(open_checkpoint(settings))
-    plain = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", settings.model, *same]
+    plain = [sys.executable, "-m", VLLM_SERVE, *arguments.command_line(open_checkpoint(settings))]
     plain += [*arguments.passed_through(settings), "--host", "127.0.0.1", "--port", "{port}"]
     commands = {"misgiving": [*MISGIVING, *_flags(settings)], "vllm": plain}
     questions = (each.question for each in load(asked.questions).rows)
@@ -147,7 +150,7 @@ def speed(settings: EngineSettings, asked: argparse.Namespace) -> None:
         urls = {name: stack.enter_context(started(each)) for name, each in commands.items()}
         print(throughput.heading("misgiving"), flush=True)
         for clients in (1, 16):
-            tallies = throughput.measure(urls, questions, clients, 4, max(2 * clients, 6))
+            tallies = throughput.measure(urls, questions, clients, ROUNDS, max(2 * clients, 6))
             for name, tally in tallies.items():
                 print(throughput.row(name, clients, tally, tallies["misgiving"]), flush=True)
 
@@ -163,6 +166,7 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("questions", nargs="?", default="triviaqa")
     parser.add_argument("--facts", type=Path, help="parity: describe these tables' people instead")
+    parser.add_argument("--test-data", help="probe: as many rows of these, to test on")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=RUNS, help="parity: of vLLM")
     parser.add_argument("--limit", type=int, default=200)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
