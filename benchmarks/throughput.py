@@ -18,11 +18,17 @@ from itertools import islice
 
 import httpx
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.servers import started
-from training.data.sources import load
+from training.data import sources
 
-MAX_TOKENS = 64
+
+@dataclass(frozen=True)
+class Load:
+    clients: int
+    size: int  # Questions in a round.
+    max_tokens: int = 64
 
 
 @dataclass
@@ -36,13 +42,17 @@ class Tally:
     def pace(self) -> float:
         return sum(self.tokens) / sum(self.seconds)
 
+    @property
+    def paces(self) -> NDArray[np.float64]:
+        return np.divide(self.tokens, self.seconds)
 
-async def ask(http: httpx.AsyncClient, model: str, question: str, tally: Tally) -> None:
+
+async def ask(http: httpx.AsyncClient, model: str, question: str, load: Load, tally: Tally) -> None:
     body = {
         "model": model,
         "messages": [{"role": "user", "content": question}],
         "temperature": 0,
-        "max_tokens": MAX_TOKENS,
+        "max_tokens": load.max_tokens,
         "stream": True,
         "stream_options": {"include_usage": True},
     }
@@ -59,25 +69,39 @@ async def ask(http: httpx.AsyncClient, model: str, question: str, tally: Tally) 
     tally.first_tokens.append(first or tally.latencies[-1])
 
 
-async def run_round(url: str, questions: list[str], clients: int, tally: Tally) -> None:
+async def run_round(url: str, questions: list[str], load: Load, tally: Tally) -> None:
     async with httpx.AsyncClient(base_url=url, timeout=None, trust_env=False) as http:
         model = (await http.get("/v1/models")).json()["data"][0]["id"]
         work = iter(questions)
 
         async def client() -> None:
             for question in work:
-                await ask(http, model, question, tally)
+                await ask(http, model, question, load, tally)
 
         tally.tokens.append(0)
         start = time.perf_counter()
-        await asyncio.gather(*(client() for _ in range(clients)))
+        await asyncio.gather(*(client() for _ in range(load.clients)))
         tally.seconds.append(time.perf_counter() - start)
+
+
+def warm_up(urls: dict[str, str], questions: Iterator[str], clients: int) -> None:
+    alternate(urls, questions, Load(clients, size=clients), rounds=1)
+
+
+def alternate(
+    urls: dict[str, str], questions: Iterator[str], load: Load, rounds: int
+) -> dict[str, Tally]:
+    tallies = {name: Tally() for name in urls}
+    for number in range(rounds):
+        asked = list(islice(questions, load.size))
+        for name in reversed(urls) if number % 2 else urls:
+            asyncio.run(run_round(urls[name], asked, load, tallies[name]))
+    return tallies
 
 
 def measure(
     servers: dict[str, str], questions: Iterator[str], clients: int, rounds: int, size: int
 ) -> dict[str, Tally]:
-    tallies = {name: Tally() for name in servers}
     with ExitStack() as stack:
         urls = {
             name: server.removesuffix("/v1")
@@ -87,14 +111,8 @@ def measure(
             )
             for name, server in servers.items()
         }
-        warm_up = list(islice(questions, clients))
-        for url in urls.values():
-            asyncio.run(run_round(url, warm_up, clients, Tally()))
-        for number in range(rounds):
-            asked = list(islice(questions, size))
-            for name in reversed(urls) if number % 2 else urls:
-                asyncio.run(run_round(urls[name], asked, clients, tallies[name]))
-    return tallies
+        warm_up(urls, questions, clients)
+        return alternate(urls, questions, Load(clients, size), rounds)
 
 
 def heading(first: str) -> str:
@@ -105,8 +123,7 @@ def heading(first: str) -> str:
 
 
 def row(name: str, clients: int, tally: Tally, first: Tally) -> str:
-    paces = [np.divide(each.tokens, each.seconds) for each in (first, tally)]
-    ratios = paces[0] / paces[1]
+    ratios = first.paces / tally.paces
     lead = f"{first.pace / tally.pace:.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
     cells = (
         f"{len(tally.latencies) / sum(tally.seconds):.2f}",
@@ -128,7 +145,7 @@ def main() -> None:
     parser.add_argument("--fewest", type=int, default=8, help="questions in a round")
     asked = parser.parse_args()
     servers = dict(contender.split("=", 1) for contender in asked.contenders)
-    questions = (each.question for each in load(asked.questions).rows)
+    questions = (each.question for each in sources.load(asked.questions).rows)
 
     print(heading(next(iter(servers))))
     for clients in asked.clients:

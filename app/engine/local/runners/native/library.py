@@ -78,15 +78,19 @@ def obstacle(config: Any) -> str | None:
 
 @cache
 def load(variant: str) -> Kernels:
-    flags = [f"-m{needed.replace('_', '')}" for needed in VARIANTS[variant]]
-    with tempfile.TemporaryDirectory() as folder:
-        built = f"{folder}/kernels.so"
-        command = [compiler(), *FLAGS.split(), *flags, str(SOURCE), "-o", built, "-lm"]
-        subprocess.run(command, check=True, capture_output=True, text=True)
-        library = ctypes.CDLL(built)
+    library = compiled(SOURCE, variant)
     library.weight_bytes.restype = ctypes.c_int64
     library.write_outputs.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 2, ctypes.c_void_p]
     return Kernels(library)
+
+
+def compiled(source: Path, variant: str) -> ctypes.CDLL:
+    flags = [f"-m{needed.replace('_', '')}" for needed in VARIANTS[variant]]
+    with tempfile.TemporaryDirectory() as folder:
+        built = f"{folder}/kernels.so"
+        command = [compiler(), *FLAGS.split(), *flags, str(source), "-o", built, "-lm"]
+        subprocess.run(command, check=True, capture_output=True, text=True)
+        return ctypes.CDLL(built)
 
 
 def compiler() -> str:
