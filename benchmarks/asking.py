@@ -20,7 +20,6 @@ Json = dict[str, Any]
 Part = Callable[[httpx.Client, argparse.Namespace], None]
 
 CLIENTS = 48
-PATIENCE = 7200  # Seconds. On a CPU, so many long prompts at once outlast the usual limit.
 
 
 def run(description: str | None, every: Sequence[Part], limit: int) -> None:
@@ -32,7 +31,7 @@ def run(description: str | None, every: Sequence[Part], limit: int) -> None:
     parser.add_argument("--limit", type=int, default=limit)
     parser.add_argument("--only", nargs="+", default=(), help="Of the tables, or the marked sets.")
     asked, flags = parser.parse_known_args()
-    with serving("--request-timeout", str(PATIENCE), *flags) as http:
+    with serving(*flags) as http:
         for name in asked.parts:
             print(f"## {name}", flush=True)
             parts[name](http, asked)
@@ -58,6 +57,32 @@ def score(http: httpx.Client, bodies: Iterable[Json]) -> list[Json]:
 
 def answered(http: httpx.Client, rows: Sequence[Row]) -> list[Json]:
     return chat(http, ({"messages": conversation(row), "max_tokens": 64} for row in rows))
+
+
+def rescored(
+    http: httpx.Client, conversations: Iterable[object], choices: Sequence[Json]
+) -> list[Json]:
+    """Another server's choices, with this one's verdicts on them."""
+    bodies = (
+        {"messages": messages, "response": choice["message"]["content"]}
+        for messages, choice in zip(conversations, choices, strict=True)
+    )
+    pairs = zip(choices, score(http, bodies), strict=True)
+    return [choice | {"correctness": verdict} for choice, verdict in pairs]
+
+
+def compare_answers(rows: Sequence[Row], versions: Mapping[str, Sequence[Json]]) -> None:
+    """A reply that is given is not known to have been cut off, so only the same rows compare."""
+    shared = [
+        each
+        for each in zip(rows, *versions.values(), strict=True)
+        if all(choice["correctness"]["answer"] for choice in each[1:])
+    ]
+    both, *columns = zip(*shared, strict=True)
+    for (name, choices), own in zip(versions.items(), columns, strict=True):
+        print(f"## {name}")
+        print(share("With a span", (bool(c["correctness"]["answer"]) for c in choices)))
+        report_answers(both, own)
 
 
 def report_answers(rows: Sequence[Row], choices: Sequence[Json]) -> None:

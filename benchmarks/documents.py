@@ -1,6 +1,6 @@
 """Compares a probe trained on documents alone with one trained on labelled questions about them.
 
-    python -m benchmarks.documents [--passages N] [train's flags]
+    python -m benchmarks.documents [train's flags]
 
 Both learn from the first half of the invented help centre, and are tested on the second.
 """
@@ -15,7 +15,6 @@ from pathlib import Path
 
 from benchmarks import help_centre
 from training.row import Row
-from training.settings import Selection
 
 TRAIN = (sys.executable, "-m", "misgiving", "train", "--skill", "reading", "--report", "quick")
 
@@ -38,8 +37,7 @@ def write(rows: Sequence[Row], path: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--passages", type=int, default=Selection.passages)
-    asked, flags = parser.parse_known_args()
+    _, flags = parser.parse_known_args()
     first, second = help_centre.halves()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -48,10 +46,9 @@ def main() -> None:
             (documents / f"{number}.md").write_text(f"# {help_centre.text_of(article)}\n", "utf-8")
         labelled = write(help_centre.questions(first), folder / "labelled.jsonl")
         tested = write(help_centre.questions(second), folder / "tested.jsonl")
-        from_documents = ["--documents", documents, "--passages", asked.passages]
-        for flag, *source in (from_documents, ["--data", labelled]):
+        for flag, source in (("--documents", documents), ("--data", labelled)):
             print(f"## From {flag}", flush=True)
-            own = [flag, *source, "--test-data", tested, "--out", folder / f"probe{flag}"]
+            own = [flag, source, "--test-data", tested, "--out", folder / f"probe{flag}"]
             subprocess.run([*TRAIN, *map(str, own), *flags], check=True)
 
 

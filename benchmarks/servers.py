@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import httpx
 
 MISGIVING = (sys.executable, "-m", "misgiving", "serve", "--port", "{port}")
+PATIENT = ("--request-timeout", "7200")  # On a CPU, many long prompts outlast the usual limit.
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def started(command: Sequence[str]) -> Iterator[str]:
 def serving(*flags: str) -> Iterator[httpx.Client]:
     """A client of `misgiving serve` with these flags."""
     with (
-        started([*MISGIVING, *flags]) as url,
+        started([*MISGIVING, *PATIENT, *flags]) as url,
         httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
     ):
         yield http

@@ -5,7 +5,7 @@ python -m benchmarks.short_answers QUESTIONS [--beside PROBE] [--limit N] [serve
 
 import argparse
 
-from benchmarks.asking import answered, report_answers, score
+from benchmarks.asking import answered, compare_answers, report_answers, rescored
 from benchmarks.servers import serving
 from training.collecting.questions import conversation
 from training.data.sources import load
@@ -24,23 +24,8 @@ def main() -> None:
     if not asked.beside:
         return
     with serving(*flags, "--probe", asked.beside) as http:
-        verdicts = score(
-            http,
-            (
-                {"messages": conversation(row), "response": choice["message"]["content"]}
-                for row, choice in zip(rows, choices, strict=True)
-            ),
-        )
-    # A reply that is given is not known to have been cut off, so only the same rows compare.
-    shared = [
-        (row, choice, choice | {"correctness": verdict})
-        for row, choice, verdict in zip(rows, choices, verdicts, strict=True)
-        if choice["correctness"]["answer"] and verdict["answer"]
-    ]
-    both, *each = zip(*shared, strict=True)
-    for name, own in zip(("the server's own probe", asked.beside), each, strict=True):
-        print(f"## Where both score, by {name}")
-        report_answers(both, own)
+        again = rescored(http, map(conversation, rows), choices)
+    compare_answers(rows, {"The server's own probe": choices, asked.beside: again})
 
 
 if __name__ == "__main__":
