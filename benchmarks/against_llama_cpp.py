@@ -97,7 +97,8 @@ class Race:
         tokenizer = AutoTokenizer.from_pretrained(self._model)
         for first in range(len(articles)):
             text = "\n\n".join(articles[first:] + articles[:first])
-            yield f"{tokenizer.decode(tokenizer.encode(text)[:length])}\n\nSum that up."
+            ids = tokenizer.encode(text, truncation=True, max_length=length)
+            yield f"{tokenizer.decode(ids)}\n\nSum that up."
 
 
 def _peak(pid: int) -> float:

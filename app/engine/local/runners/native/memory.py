@@ -1,5 +1,6 @@
 """Memory for the kernels, in huge pages where the system has them, which spare the TLB."""
 
+import ctypes
 import mmap
 from contextlib import suppress
 
@@ -14,6 +15,12 @@ def allocate(size: int) -> torch.Tensor:
     with suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     return torch.frombuffer(memory, dtype=torch.uint8)
+
+
+def return_freed() -> None:
+    """glibc keeps what is freed between blocks still in use, and loading leaves much of that."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Arena:

@@ -12,7 +12,7 @@ from app.engine.interface import TapKind
 from app.engine.local.on_demand import release_matrices
 from app.engine.local.runners.eager import PassOutput, wanted_taps
 from app.engine.local.runners.native.library import Kernels
-from app.engine.local.runners.native.memory import allocate
+from app.engine.local.runners.native.memory import allocate, return_freed
 from app.engine.local.runners.native.packing import PackedModel
 from app.engine.local.runners.native.structures import Step
 from app.engine.local.sequence import Feed
@@ -30,6 +30,7 @@ class EntryCache:
 
     def resize(self, slots: int) -> None:
         self.slots = slots
+        return_freed()
         self.entries = allocate(slots * self.bytes_per_token).zero_()  # Now, and not under load.
 
 
