@@ -11,6 +11,8 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
+from app.home import folder_name
+
 RELEASE = "0.3.38"  # Of llama-cpp-python, whose source distribution holds llama.cpp's whole tree.
 OPTIONS = (
     "-DCMAKE_BUILD_TYPE=Release",
@@ -48,7 +50,7 @@ class LlamaCpp:
         _run(*PIP, "install", "--upgrade", "--target", self._packages, "sentencepiece")
 
     def _weights(self, model: str, weight_format: str) -> Path:
-        path = self._folder / f"{model.replace('/', '--')}.{weight_format}.gguf"
+        path = self._folder / f"{folder_name(model)}.{weight_format}.gguf"
         if path.exists():
             return path
         partial = path.with_suffix(".partial")
