@@ -61,8 +61,11 @@ certify() {
 }
 
 for size in "$@"; do
-  export MISGIVING_MODEL=HuggingFaceTB/SmolLM2-$size-Instruct
-  out=$here/SmolLM2-$size-Instruct base=()
+  case $size in
+  OLMo) export MISGIVING_MODEL=allenai/OLMo-2-0425-1B-Instruct ;;
+  *) export MISGIVING_MODEL=HuggingFaceTB/SmolLM2-$size-Instruct ;;
+  esac
+  out=$here/${MISGIVING_MODEL#*/} base=()
   stage answers || base=(--probe "$out")
   case $size in
   135M)
@@ -95,6 +98,11 @@ for size in "$@"; do
     knowledge --material 0.25 --subjects 400
     certify "$(rows triviaqa.train 500 15636)"
     certify "$here/marked/SmolLM2-1.7B-Instruct.certify.jsonl.gz"
+    ;;
+  OLMo)
+    layers=6,8,10,12,14 tested=150
+    skill facts "triviaqa:3500:1000 hotpotqa:500:150"
+    claims "squad2:300 nq_context:40" ragtruth_qa:420 --material 0.25 --subjects 450
     ;;
   *)
     echo "There is no bundled probe of size $size." >&2
