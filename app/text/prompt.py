@@ -15,7 +15,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from tokenizers import Encoding, Tokenizer
+from tokenizers import AddedToken, Encoding, Tokenizer
 
 from app.errors import UserError
 from app.text import briefing, tool_calls
@@ -84,9 +84,8 @@ class PromptBuilder:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise UserError("This model's tokenizer has no tokenizer.json form, which is needed.")
         self._templating = tokenizer
-        self.tokenizer = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self.tokenizer.no_truncation()
-        self.tokenizer.no_padding()
+        backend = tokenizer.backend_tokenizer
+        self.tokenizer = _twin(backend, backend.get_added_tokens_decoder())
         self.plain = not tokenizer.chat_template
         self.template: str = PLAIN_TEMPLATE if self.plain else tokenizer.get_chat_template()
         dated = self.template
@@ -285,15 +284,21 @@ class PromptBuilder:
     @cached_property
     def _aliased(self) -> tuple[Tokenizer, dict[int, int]]:
         """The tokenizer with its control tokens under secret names, and their ids' real ones."""
-        description = json.loads(self.tokenizer.to_str())
-        real = {}
-        for token in description["added_tokens"]:
-            if token["special"]:
-                token["content"] = self._alias(token["content"])
-            real[token["content"]] = token["id"]
-        tokenizer = Tokenizer.from_str(json.dumps(description))
-        added = tokenizer.get_added_tokens_decoder()
-        return tokenizer, {id_: real[token.content] for id_, token in added.items()}
+        added = self.tokenizer.get_added_tokens_decoder()  # Copies.
+        for token in added.values():
+            if token.special:
+                token.content = self._alias(token.content)
+        tokenizer = _twin(self.tokenizer, added)
+        return tokenizer, {tokenizer.token_to_id(own.content): id_ for id_, own in added.items()}
+
+
+def _twin(tokenizer: Tokenizer, added: Mapping[int, AddedToken]) -> Tokenizer:
+    """With these added tokens, and no truncation or padding. It shares the large vocabulary."""
+    twin = Tokenizer(tokenizer.model)
+    for part in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
+        setattr(twin, part, getattr(tokenizer, part))
+    twin.add_tokens([added[id_] for id_ in sorted(added)])  # New ids are given in order.
+    return twin
 
 
 def _encode(tokenizer: Tokenizer, text: str, add_special_tokens: bool) -> Encoding:

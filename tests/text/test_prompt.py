@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiny
-from transformers import AutoTokenizer
+from transformers import AddedToken, AutoTokenizer
 
 from app.text.prompt import PromptBuilder, PromptError
 
@@ -120,6 +120,19 @@ def test_other_added_tokens_keep_their_ids_beside_a_control_string():
     assert prompts.reply(typed)[0][0] == tiny.VOCABULARY
     assert text(prompts, prompts.reply(typed)[0]) == typed
     assert tiny.VOCABULARY in prompts.chat([user(typed)])
+
+
+def test_a_builder_takes_all_of_a_tokenizer_but_its_truncation_and_padding():
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_tokens([AddedToken("<think>", lstrip=True), "<late>"])
+    backend = tokenizer.backend_tokenizer
+    whole = backend.to_str()
+    backend.enable_truncation(3)
+    backend.enable_padding(length=900)
+    prompts = PromptBuilder(tokenizer)
+    prompts.prepare()
+    assert prompts.tokenizer.to_str() == whole
+    assert backend.truncation["max_length"] == 3
 
 
 def test_a_dated_template_is_known_by_its_source():
