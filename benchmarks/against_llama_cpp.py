@@ -9,13 +9,15 @@ the servers take turns, with the same context and slots, on prompts that none ha
 
 import argparse
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import numpy as np
-from transformers import AutoTokenizer
 
 from app.engine.checkpoint import open_checkpoint
 from app.engine.settings import DEFAULT_MODEL, EngineSettings
@@ -30,12 +32,6 @@ from training.lessons.subjects import read_tables
 CONTEXT = "8192"
 OURS = "misgiving int8"
 FORMATS = ("Q8_0", "Q4_K_M", "bf16")
-LOADS = {
-    "short": Load(clients=1, size=8),
-    "short-16": Load(clients=16, size=32),
-    "reply-128": Load(clients=1, size=1, max_tokens=128),
-    **{f"prompt-{length}": Load(clients=1, size=1, max_tokens=1) for length in (700, 2000, 7000)},
-}
 ATTENTION = ("--flash-attn off", "--flash-attn on")
 DRAFTING = (  # Its defaults wait for a match of 24 tokens, which these replies seldom have.
     "--spec-type ngram-mod --spec-ngram-mod-n-match 2 "
@@ -43,17 +39,50 @@ DRAFTING = (  # Its defaults wait for a match of 24 tokens, which these replies 
 )
 
 
-class Race:
-    def __init__(self, data: Path, model: str, formats: Sequence[str]) -> None:
-        self._data, self._model = data, model
-        llama_cpp = LlamaCpp(home() / "llama.cpp")
-        self._rivals = {name: llama_cpp.command(model, name) for name in formats}
+class Prompts:
+    """Of each kind, a supply in which none comes twice."""
+
+    def __init__(self, data: Path, tokenizer: Any) -> None:
+        self._data, self._tokenizer = data, tokenizer
         rows = sources.load(str(data / "tasks" / "triviaqa.test.jsonl")).rows
         self._questions = (row.question for row in rows)
 
+    def questions(self) -> Iterator[str]:
+        return self._questions
+
+    def biographies(self) -> Iterator[str]:
+        people = read_tables(self._data / "facts", "test")["people"]
+        return (f"Write a long article on the life of {each['name']}." for each in people)
+
+    def news(self, length: int) -> Iterator[str]:
+        """Articles up to that many tokens, and a request. No two prompts start alike."""
+        rows = sources.load(str(self._data / "claims" / "ragtruth_summary.test.jsonl.gz")).rows
+        texts = list(dict.fromkeys(f"{row.context}\n\n" for row in rows if row.context))
+        Random(0).shuffle(texts)
+        articles = self._tokenizer(texts, add_special_tokens=False).input_ids
+        for first in range(len(articles)):
+            ids = list(islice(chain(*articles[first:], *articles[:first]), length))
+            yield f"{self._tokenizer.decode(ids)}\n\nSum that up."
+
+
+FIRST_TOKEN = Load(clients=1, size=1, max_tokens=1)
+LOADS: dict[str, tuple[Load, Callable[[Prompts], Iterator[str]]]] = {
+    "short": (Load(clients=1, size=8), Prompts.questions),
+    "short-16": (Load(clients=16, size=32), Prompts.questions),
+    "reply-128": (Load(clients=1, size=1, max_tokens=128), Prompts.biographies),
+    **{f"prompt-{n}": (FIRST_TOKEN, partial(Prompts.news, length=n)) for n in (700, 2000, 7000)},
+}
+
+
+class Race:
+    def __init__(self, prompts: Prompts, model: str, formats: Sequence[str]) -> None:
+        self._prompts, self._model = prompts, model
+        llama_cpp = LlamaCpp(home() / "llama.cpp")
+        self._rivals = {name: llama_cpp.command(model, name) for name in formats}
+
     def run(self, name: str, trials: int, rounds: int) -> dict[str, Tally]:
-        load, prompts = LOADS[name], self._prompts(name)
-        slots = str(load.clients)
+        load, kind = LOADS[name]
+        prompts, slots = kind(self._prompts), str(load.clients)
         sized = ["--ctx-size", CONTEXT, "--parallel", slots, "--cache-ram", "0"]
         first = next(iter(self._rivals.values()))
         choices = ATTENTION if load.max_tokens == 1 else (*ATTENTION, DRAFTING)
@@ -76,29 +105,9 @@ class Race:
         with ExitStack() as stack:
             servers = {name: stack.enter_context(running(own)) for name, own in commands.items()}
             urls = {name: url for name, (url, _) in servers.items()}
-            warm_up(urls, self._questions, clients=2)
+            warm_up(urls, self._prompts.questions(), clients=2)
             tallies = alternate(urls, prompts, load, rounds)
             return tallies, {name: _peak(process.pid) for name, (_, process) in servers.items()}
-
-    def _prompts(self, load: str) -> Iterator[str]:
-        kind, _, length = load.partition("-")
-        if kind == "short":
-            return self._questions
-        if kind == "reply":
-            people = read_tables(self._data / "facts", "test")["people"]
-            return (f"Write a long article on the life of {each['name']}." for each in people)
-        return self._news(int(length))
-
-    def _news(self, length: int) -> Iterator[str]:
-        """Articles up to that many tokens, and a request. No two prompts start alike."""
-        rows = sources.load(str(self._data / "claims" / "ragtruth_summary.test.jsonl.gz")).rows
-        articles = list(dict.fromkeys(row.context for row in rows if row.context))
-        Random(0).shuffle(articles)
-        tokenizer = AutoTokenizer.from_pretrained(self._model)
-        for first in range(len(articles)):
-            text = "\n\n".join(articles[first:] + articles[:first])
-            ids = tokenizer.encode(text, truncation=True, max_length=length)
-            yield f"{tokenizer.decode(ids)}\n\nSum that up."
 
 
 def _peak(pid: int) -> float:
@@ -131,10 +140,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=2, help="rounds to choose llama.cpp's flags")
     parser.add_argument("--rounds", type=int, default=5)
     asked = parser.parse_args()
-    race = Race(asked.data, asked.model, asked.formats)
+    checkpoint = open_checkpoint(EngineSettings(asked.model))
+    race = Race(Prompts(asked.data, checkpoint.tokenizer), asked.model, asked.formats)
 
-    machine = limits.measure()
-    weights = open_checkpoint(EngineSettings(asked.model)).parameters
+    machine, weights = limits.measure(), checkpoint.parameters
     print(
         f"{machine} At a byte and a product for each weight, that allows "
         f"{machine.bandwidth / weights:.1f} steps, and {machine.arithmetic / weights:.0f} tokens."
