@@ -11,10 +11,12 @@ from training.collecting.collector import Collector
 from training.data.sources import SHORT_REPLY_TOKENS
 from training.examples import Order
 
-SHORT_REPLY_SHARE = 0.4  # Of its limit, that a short answer takes. A long reply takes most of it.
+USUAL_SHARE = 0.4  # Of its limit, that a short answer takes. A long reply takes most of it.
 LONG_REPLY_SHARE = 0.85
 WRITING_COST = 1.5  # Of a token, beside reading one.
 TRIAL_PROMPTS = 24
+TRIAL_REPLIES = 12
+LONGEST_TRIAL_PROMPT = 128  # Tokens. Longer ones would keep the estimate waiting.
 
 
 def seconds_a_token(collector: Collector, orders: Sequence[Order]) -> float:
@@ -26,14 +28,31 @@ def seconds_a_token(collector: Collector, orders: Sequence[Order]) -> float:
     return collector.pace(trial) / _read(trial)
 
 
-def tokens(orders: Sequence[Order]) -> float:
+def short_reply_share(collector: Collector, orders: Sequence[Order]) -> float:
+    """Of their limit. One model answers in a sentence, and the next goes on until it is stopped.
+
+    The replies are kept, so a resumed run finds the same share.
+    """
+    short = [
+        order
+        for order in orders
+        if order.response is None
+        and order.max_tokens <= SHORT_REPLY_TOKENS
+        and len(order.prompt.tokens) <= LONGEST_TRIAL_PROMPT
+    ]
+    trial = Random(0).sample(short, min(TRIAL_REPLIES, len(short)))
+    written = sum(len(reply.offsets) for reply in collector.collect(trial, label="Estimating"))
+    return written / sum(order.max_tokens for order in trial) if written else USUAL_SHARE
+
+
+def tokens(orders: Sequence[Order], short_share: float) -> float:
     """The work in them, in tokens read."""
     replies = (
         order.max_tokens
         if order.response is not None
         else WRITING_COST
         * order.max_tokens
-        * (SHORT_REPLY_SHARE if order.max_tokens <= SHORT_REPLY_TOKENS else LONG_REPLY_SHARE)
+        * (short_share if order.max_tokens <= SHORT_REPLY_TOKENS else LONG_REPLY_SHARE)
         for order in orders
     )
     return _read(orders) + sum(replies)

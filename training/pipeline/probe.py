@@ -130,16 +130,16 @@ class Training:
         if not (pending := self.collector.pending(orders)):
             return syllabus, 1
         pace, share = budget.seconds_a_token(self.collector, pending), 1.0
-        if (
-            hours := self.selection.hours
-        ):  # Of the whole, so that a resumed run takes about as much.
-            fits = COLLECTING_SHARE * 3600 * hours / (pace * budget.tokens(orders))
+        short = budget.short_reply_share(self.collector, orders)
+        if hours := self.selection.hours:
+            # Of the whole, so that a resumed run takes about as much.
+            fits = COLLECTING_SHARE * 3600 * hours / (pace * budget.tokens(orders, short))
             share = min(max(round(fits * 20) / 20, LEAST_SHARE), 1)
         if share < 1:
             say(f"To fit in --hours {hours:g}, it takes {share:.0%} of the rows.")
             syllabus = _part_of(syllabus, share)
             pending = self.collector.pending(self._orders(syllabus, share))
-        minutes = math.ceil(pace * budget.tokens(pending) / COLLECTING_SHARE / 60)
+        minutes = math.ceil(pace * budget.tokens(pending, short) / COLLECTING_SHARE / 60)
         say(f"The probe will take about {minutes // 60} h {minutes % 60} min.")
         return syllabus, share
 
