@@ -1,6 +1,6 @@
 """Sets a bundled probe beside the lowest log-probability and the paper's probe on eleven tasks.
 
-    python -m benchmarks.tasks DATA --model M [--skills SKILL...] [--test-rows N] [--rows N]
+    python -m benchmarks.tasks DATA --model M [--skills SKILL...] [--only TASK...] [--test-rows N]
 
 DATA holds TASK.train.jsonl and TASK.test.jsonl. The paper's probe is fitted on the questions that
 the skill's card names, and reads the span that our head found. A skill that the probe lacks is
@@ -43,15 +43,18 @@ COLUMNS = ("Task", "Rows", "Right", "Routed", "Scored", "AUC", "Lowest", "Paper"
 
 
 def rows_of(
-    collector: Collector, served: Detector, name: str, folder: Path, rows: int, test_rows: int
+    collector: Collector, served: Detector, name: str, asked: argparse.Namespace
 ) -> Iterator[list[str]]:
+    folder, tasks = asked.data, [t for t in TASKS[name] if not asked.only or t in asked.only]
+    if not tasks:
+        return
     judge, asking, kept = JudgeSettings(), Asking(), served.probe.skills.get(name)
-    fitted = {f"{task}.train.jsonl": rows for task in TASKS[name]}
+    fitted = {f"{task}.train.jsonl": asked.rows for task in TASKS[name]}
     if kept:
         fitted = {data.name: data.rows for data in kept.card.data}
         asking = Asking(kept.card.max_tokens)
     sources = [_source(folder / file, count) for file, count in fitted.items()]
-    tests = [_source(folder / f"{task}.test.jsonl", test_rows) for task in TASKS[name]]
+    tests = [_source(folder / f"{task}.test.jsonl", asked.test_rows) for task in tasks]
     read = (kept or served.probe.skills["facts"]).card.recipe.readings
     layers = sorted({collector.model.layers().index(reading.tap) for reading in read})
     fitting = Fitting(layers=",".join(map(str, layers)), router=False, certify=0)
@@ -59,7 +62,7 @@ def rows_of(
     alone = Detector(Probe(served.probe.model, {name: trained.skill}))
     mlps = [collector.model.layers("mlp")[number] for number in layers]
 
-    for task, test in zip(TASKS[name], tests, strict=True):
+    for task, test in zip(tasks, tests, strict=True):
         unseen = "" if f"{task}.train.jsonl" in fitted else " (unseen)"
         examples = gather(collector, pose(collector, [test], asking), served.taps, judge)
         routed = score(served, examples)
@@ -96,6 +99,7 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--probe", type=Path)
     parser.add_argument("--skills", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--only", nargs="+", default=(), help="Of those skills' tasks.")
     parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--test-rows", type=int, default=300)
     asked = parser.parse_args()
@@ -104,7 +108,7 @@ def main() -> None:
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with collecting(checkpoint) as collector:
         for name in asked.skills:
-            for row in rows_of(collector, served, name, asked.data, asked.rows, asked.test_rows):
+            for row in rows_of(collector, served, name, asked):
                 print("|", " | ".join(row), "|", flush=True)
 
 

@@ -10,10 +10,11 @@ BUNDLED = Path(__file__).parents[2] / "probes" / "bundled"
 
 
 def bundled(size):
-    return folder.load(BUNDLED / f"SmolLM2-{size}-Instruct")
+    (own,) = BUNDLED.glob(f"*{size}*")
+    return folder.load(own)
 
 
-@pytest.mark.parametrize("size", ["135M", "360M", "1.7B"])
+@pytest.mark.parametrize("size", ["135M", "360M", "1.7B", "OLMo"])
 def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
     lines = (BUNDLED / "README.md").read_text().splitlines()
     for name, skill in bundled(size).skills.items():
@@ -23,6 +24,11 @@ def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
         assert skill.router
         rows = sum(source.rows for source in skill.card.data)
         assert any(line.startswith(f"| {size} | `{name}` | {rows:,} |") for line in lines)
+
+
+@pytest.mark.parametrize("size", ["360M", "1.7B", "OLMo"])
+def test_all_but_the_smallest_score_claims_from_memory_and_against_sources(size):
+    assert set(bundled(size).bases) == {"knowledge", "sources"}
 
 
 def test_the_default_model_can_keep_errors_under_a_fifth():
