@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM
 from app.engine.checkpoint import open_checkpoint
 from app.engine.interface import Request
 from app.engine.local.engine import LocalEngine
+from app.engine.local.guidance import Guidance
 from app.engine.local.loading import load_local_engine
 from app.engine.settings import EngineSettings
 from app.errors import UserError
@@ -91,7 +92,9 @@ def refusal(source, **settings):
 def fresh(engine, *, runner=None, stop_tokens=(), **limits):
     """Another engine on the same weights, with an empty prefix cache. Use one at a time."""
     limits = replace(engine.limits, **{"max_waiting": 4096, "longest_stall": 0} | limits)
-    return closing(LocalEngine(engine.model, runner or engine.runner, limits, stop_tokens))
+    guidance = Guidance(engine.model.checkpoint.tokenizer, limits.vocabulary, stop_tokens)
+    runner = runner or engine.runner
+    return closing(LocalEngine(engine.model, runner, guidance, limits, stop_tokens))
 
 
 class Watched:

@@ -36,14 +36,19 @@ _Result = tuple[list[Token], list[Activations]]  # For a feed's predicting and c
 
 class LocalEngine:
     def __init__(
-        self, model: Model, runner: Runner, limits: Limits, stop_tokens: Collection[int]
+        self,
+        model: Model,
+        runner: Runner,
+        guidance: Guidance,
+        limits: Limits,
+        stop_tokens: Collection[int],
     ) -> None:
         self.model = model
         self.runner = runner
         self.limits = limits
         self._scheduler = Scheduler(limits, stop_tokens)
         self._stop_tokens = stop_tokens
-        self._guidance = Guidance(model.checkpoint.tokenizer, limits.vocabulary, stop_tokens)
+        self._guidance = guidance
         self._arrivals: list[Sequence] = []
         self._changed = threading.Condition()
         self._stopped = False

@@ -12,6 +12,7 @@ from app.engine.interface import Checkpoint, Model, TapKind
 from app.engine.load_errors import explained
 from app.engine.local.devices import free_memory, torch_dtype
 from app.engine.local.engine import LocalEngine
+from app.engine.local.guidance import Guidance
 from app.engine.local.runners.choosing import build_runner
 from app.engine.local.runners.eager import Runner
 from app.engine.local.scheduler import Limits
@@ -38,6 +39,11 @@ def _load(checkpoint: Checkpoint) -> LocalEngine:
     settings = checkpoint.settings
     context = context_length(checkpoint)
     name, runner = build_runner(checkpoint, context)
+    generation = runner.model.generation_config
+    stops = stop_tokens(generation, checkpoint.tokenizer)
+    vocabulary = checkpoint.config.get_text_config().vocab_size
+    # Before the KV cache, so that what it takes only for a moment does not add to the peak.
+    guidance = Guidance(checkpoint.tokenizer, vocabulary, stops)
     plan = _plan(checkpoint, runner, context)
     if runner.cache:
         with explained(settings), torch.inference_mode():
@@ -54,7 +60,7 @@ def _load(checkpoint: Checkpoint) -> LocalEngine:
     limits = Limits(
         kv_cache_tokens=plan.kv_cache_tokens,
         context=plan.context,
-        vocabulary=checkpoint.config.get_text_config().vocab_size,
+        vocabulary=vocabulary,
         max_running=plan.max_running,
         max_waiting=settings.max_waiting,
         prefill_tokens=plan.prefill_tokens if runner.cache else plan.kv_cache_tokens,
@@ -63,10 +69,9 @@ def _load(checkpoint: Checkpoint) -> LocalEngine:
         drafting_batch=drafting_batch if settings.drafting and runner.cache else 0,
         share_prefixes=runner.cache is not None,
     )
-    generation = runner.model.generation_config
     taps = {kind: layer_paths(runner.model, kind) for kind in get_args(TapKind)}
     model = Model(checkpoint, name, limits.context, default_sampling(generation), taps)
-    return LocalEngine(model, runner, limits, stop_tokens(generation, checkpoint.tokenizer))
+    return LocalEngine(model, runner, guidance, limits, stops)
 
 
 def context_length(checkpoint: Checkpoint) -> int:
