@@ -80,24 +80,30 @@ class Race:
         llama_cpp = LlamaCpp(home() / "llama.cpp")
         self._rivals = {name: llama_cpp.command(model, name) for name in formats}
 
-    def run(self, name: str, trials: int, rounds: int) -> dict[str, Tally]:
+    def run(self, name: str, flags: str | None, trials: int, rounds: int) -> dict[str, Tally]:
         load, kind = LOADS[name]
         prompts, slots = kind(self._prompts), str(load.clients)
         sized = ["--ctx-size", CONTEXT, "--parallel", slots, "--cache-ram", "0"]
-        first = next(iter(self._rivals.values()))
-        choices = ATTENTION if load.max_tokens == 1 else (*ATTENTION, DRAFTING)
-        tried = {flags: [*first, *sized, *flags.split()] for flags in choices}
-        tallies, _ = self._time(tried, prompts, load, trials)
-        best = max(tallies, key=lambda flags: tallies[flags].pace)
-        shares = (f"`{f}` {own.pace / tallies[best].pace:.2f}" for f, own in tallies.items())
-        print(f"\n## {name}\n\nllama.cpp's speed in the trial: {', '.join(shares)}\n", flush=True)
-
+        print(f"\n## {name}\n", flush=True)
+        best = flags or self._fastest_flags(sized, prompts, load, trials)
         ours = [*MISGIVING, *PATIENT, "--model", self._model, "--quantize", "int8"]
         ours += ["--kv-cache-tokens", CONTEXT, "--max-running", slots]
         rivals = {name: [*own, *sized, *best.split()] for name, own in self._rivals.items()}
         tallies, peaks = self._time({OURS: ours, **rivals}, prompts, load, rounds)
         print(_table(tallies, peaks), flush=True)
         return tallies
+
+    def _fastest_flags(
+        self, sized: Sequence[str], prompts: Iterator[str], load: Load, rounds: int
+    ) -> str:
+        first = next(iter(self._rivals.values()))
+        choices = ATTENTION if load.max_tokens == 1 else (*ATTENTION, DRAFTING)
+        tried = {flags: [*first, *sized, *flags.split()] for flags in choices}
+        tallies, _ = self._time(tried, prompts, load, rounds)
+        best = max(tallies, key=lambda flags: tallies[flags].pace)
+        shares = (f"`{f}` {own.pace / tallies[best].pace:.2f}" for f, own in tallies.items())
+        print(f"llama.cpp's speed in the trial: {', '.join(shares)}\n", flush=True)
+        return best
 
     def _time(
         self, commands: Mapping[str, list[str]], prompts: Iterator[str], load: Load, rounds: int
@@ -138,6 +144,7 @@ def main() -> None:
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--trials", type=int, default=2, help="rounds to choose llama.cpp's flags")
+    parser.add_argument("--flags", help="llama.cpp's, in place of a trial")
     parser.add_argument("--rounds", type=int, default=5)
     asked = parser.parse_args()
     checkpoint = open_checkpoint(EngineSettings(asked.model))
@@ -148,7 +155,7 @@ def main() -> None:
         f"{machine} At a byte and a product for each weight, that allows "
         f"{machine.bandwidth / weights:.1f} steps, and {machine.arithmetic / weights:.0f} tokens."
     )
-    tallies = {name: race.run(name, asked.trials, asked.rounds) for name in asked.loads}
+    tallies = {n: race.run(n, asked.flags, asked.trials, asked.rounds) for n in asked.loads}
     if (short := tallies.get("prompt-700")) and (long := tallies.get("prompt-7000")):
         print("\nFrom 700 to 7,000 tokens, the wait grows:")
         for name in short:
