@@ -165,6 +165,7 @@ def test_a_budget_takes_a_share_of_the_rows(world, command, new_home, monkeypatc
     from training.pipeline import budget
 
     monkeypatch.setattr(budget, "seconds_a_token", lambda *_: 0.3)
+    monkeypatch.setattr(budget, "short_reply_share", lambda *_: 0.4)
     said = command(
         *world.train, "--data", world.questions, "--hours", 1, "--out", tmp_path / "p"
     ).err
