@@ -289,7 +289,9 @@ class PromptBuilder:
             if token.special:
                 token.content = self._alias(token.content)
         tokenizer = _twin(self.tokenizer, added)
-        return tokenizer, {tokenizer.token_to_id(own.content): id_ for id_, own in added.items()}
+        real = {token.content: id_ for id_, token in added.items()}
+        renamed = tokenizer.get_added_tokens_decoder()
+        return tokenizer, {id_: real[token.content] for id_, token in renamed.items()}
 
 
 def _twin(tokenizer: Tokenizer, added: Mapping[int, AddedToken]) -> Tokenizer:
