@@ -10,6 +10,7 @@ from probes.trace import PROMPT_CAPTURES
 from training.collecting.collector import Collector
 from training.data.sources import SHORT_REPLY_TOKENS
 from training.examples import Order
+from training.pipeline.skill import SkillTraining
 
 USUAL_SHARE = 0.4  # Of its limit, that a short answer takes. A long reply takes most of it.
 LONG_REPLY_SHARE = 0.85
@@ -28,21 +29,26 @@ def seconds_a_token(collector: Collector, orders: Sequence[Order]) -> float:
     return collector.pace(trial) / _read(trial)
 
 
-def short_reply_share(collector: Collector, orders: Sequence[Order]) -> float:
+def short_reply_share(collector: Collector, skills: Sequence[SkillTraining]) -> float:
     """Of their limit. One model answers in a sentence, and the next goes on until it is stopped.
 
-    The replies are kept, so a resumed run finds the same share.
+    Training begins with these same replies, so they cost it nothing, and a resumed run finds the
+    same share.
     """
-    short = [
-        order
-        for order in orders
-        if order.response is None
+    for skill in skills:
+        if trial := [q.order for q in skill.pilot if _is_quick(q.order)][:TRIAL_REPLIES]:
+            replies = collector.collect(trial, skill.pilot_taps, "Estimating")
+            written = sum(len(reply.offsets) for reply in replies)
+            return written / sum(order.max_tokens for order in trial)
+    return USUAL_SHARE
+
+
+def _is_quick(order: Order) -> bool:
+    return (
+        order.response is None
         and order.max_tokens <= SHORT_REPLY_TOKENS
         and len(order.prompt.tokens) <= LONGEST_TRIAL_PROMPT
-    ]
-    trial = Random(0).sample(short, min(TRIAL_REPLIES, len(short)))
-    written = sum(len(reply.offsets) for reply in collector.collect(trial, label="Estimating"))
-    return written / sum(order.max_tokens for order in trial) if written else USUAL_SHARE
+    )
 
 
 def tokens(orders: Sequence[Order], short_share: float) -> float:

@@ -130,7 +130,7 @@ class Training:
         if not (pending := self.collector.pending(orders)):
             return syllabus, 1
         pace, share = budget.seconds_a_token(self.collector, pending), 1.0
-        short = budget.short_reply_share(self.collector, orders)
+        short = budget.short_reply_share(self.collector, list(map(self._skill, syllabus.tasks)))
         if hours := self.selection.hours:
             # Of the whole, so that a resumed run takes about as much.
             fits = COLLECTING_SHARE * 3600 * hours / (pace * budget.tokens(orders, short))

@@ -118,13 +118,19 @@ class SkillTraining:
         reserved = self._gather(parts.reserved, skill.taps, "Rows for certificates")
         return Trained(skill, fitted.sample, tested, layers, tried, reserved, fitted.probabilities)
 
+    @property
+    def pilot(self) -> list[Question]:
+        return self.questions.fitted[: adequacy.PILOT_ROWS]
+
+    @property
+    def pilot_taps(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(self._named or self._layers), self._span_tap]))
+
     @cached_property
     def taps(self) -> tuple[str, ...]:
         """Stops at the first few rows if those show that no probe can come of the rest."""
         questions = self.questions.fitted
-        named = self._named
-        first = questions[: adequacy.PILOT_ROWS]
-        pilot = self._gather(first, named or self._layers, "First replies")
+        pilot = self._gather(self.pilot, self.pilot_taps, "First replies")
         cut_off = [e.question.order.max_tokens for e in pilot if e.reply.cut_off]
         correct = [example.correct for example in pilot]
         adequacy.check_pilot(correct, len(cut_off), max(cut_off, default=0), len(questions))
@@ -138,8 +144,8 @@ class SkillTraining:
                 "The logged replies look unlike what this model writes. A probe for its "
                 "own answers should learn from those: check the model and the system prompt."
             )
-        if named:
-            return named
+        if self._named:
+            return self._named
         examples = self._gather(questions[:SWEEP_ROWS], self._layers, "Collecting at every layer")
         sample = answering(examples, self._span_heads(examples))
         return best_layers(sweep(sample, self._layers))

@@ -10,7 +10,6 @@ import tiny
 from app.engine.local.engine import LocalEngine
 from app.engine.settings import EngineSettings
 from probes import folder
-from training.pipeline.budget import TRIAL_REPLIES
 
 
 def weights(probe):
@@ -68,7 +67,6 @@ def test_a_killed_run_resumes_and_leaves_the_old_probe(
         patch.setattr(LocalEngine, "submit", killed)
         command(*arguments, out, status=-signal.SIGKILL)
     finished = 120 - EngineSettings.max_running + 1
-    finished -= sum(request.forced is not None for request in submitted)  # The estimate's, reread.
     assert weights(left / "probe") == weights(world.probe)
 
     submitted.clear()
@@ -128,7 +126,7 @@ def test_data_that_cannot_make_a_probe_is_refused_early(
 ):
     data = atlas.write(tmp_path / "rows.jsonl", [row | change for row in atlas.rows(400)])
     assert message in command(*world.train, "--data", data, *flags, status=2).err
-    assert len(submitted) <= (most_generated and most_generated + TRIAL_REPLIES)
+    assert len(submitted) <= most_generated
     assert not (new_home / "probes").exists()
 
 
