@@ -13,6 +13,7 @@ from app.engine.interface import Request
 from app.engine.local.runners.choosing import with_feasible_quantization
 from app.engine.settings import EngineSettings
 from app.scoring.lookup import load_probe
+from probes import folder as probe_folder
 
 TAPS = ("model.layers.0.mlp", "model.layers.2")
 CONFIGS = {
@@ -76,3 +77,20 @@ def test_four_bits_under_a_probe_of_another_precision_get_a_warning(weights, cap
     load_probe(replace(checkpoint, settings=replace(checkpoint.settings, quantize="4bit")), probe)
     (warning,) = warnings(caplog)
     assert "In 4 bits its router can mistake" in warning
+
+
+@pytest.mark.parametrize(
+    ("trained", "quantize", "warned"),
+    [("bfloat16", "int8", False), ("int8", None, False), ("bfloat16", "8bit", True)],
+)
+def test_only_int8_and_bfloat16_share_a_probe_without_a_warning(
+    weights, tmp_path, caplog, trained, quantize, warned
+):
+    model, own = weights
+    probe = probe_folder.load(own)
+    card = probe.model.model_copy(update={"precision": trained})
+    probe_folder.save(replace(probe, model=card), tmp_path / "probe")
+    checkpoint = open_checkpoint(EngineSettings(str(model), dtype="bfloat16"))
+    settings = replace(checkpoint.settings, quantize=quantize)
+    load_probe(replace(checkpoint, settings=settings), tmp_path / "probe")
+    assert ["may shift its scores" in each for each in warnings(caplog)] == [True] * warned
