@@ -11,7 +11,7 @@ import argparse
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from random import Random
@@ -56,13 +56,17 @@ class Prompts:
 
     def news(self, length: int) -> Iterator[str]:
         """Articles up to that many tokens, and a request. No two prompts start alike."""
-        rows = sources.load(str(self._data / "claims" / "ragtruth_summary.test.jsonl.gz")).rows
-        texts = list(dict.fromkeys(f"{row.context}\n\n" for row in rows if row.context))
-        Random(0).shuffle(texts)
-        articles = self._tokenizer(texts, add_special_tokens=False).input_ids
+        articles = self._articles
         for first in range(len(articles)):
             ids = list(islice(chain(*articles[first:], *articles[:first]), length))
             yield f"{self._tokenizer.decode(ids)}\n\nSum that up."
+
+    @cached_property
+    def _articles(self) -> list[list[int]]:
+        rows = sources.load(str(self._data / "claims" / "ragtruth_summary.test.jsonl.gz")).rows
+        texts = list(dict.fromkeys(f"{row.context}\n\n" for row in rows if row.context))
+        Random(0).shuffle(texts)
+        return list(self._tokenizer(texts, add_special_tokens=False).input_ids)
 
 
 FIRST_TOKEN = Load(clients=1, size=1, max_tokens=1)
