@@ -22,6 +22,7 @@ from training.collecting.questions import conversation
 from training.data.sources import load
 from training.grading.grader import is_correct
 from training.row import Row
+from training.settings import SWITCH, THINKING_TOKENS
 
 Json = dict[str, Any]
 Way = Callable[[Row, Sequence[Row]], Json]  # A row, and all the rows, to a request's fields.
@@ -55,13 +56,18 @@ WAYS: dict[str, Way] = {
     "sampled": lambda row, _: {"temperature": 0.7, "seed": Random(row.question).getrandbits(31)},
     "long": lambda row, _: {"max_tokens": 256},
     "passages": among_five,
+    "thinking": lambda row, _: {
+        "chat_template_kwargs": {SWITCH: True},
+        "max_tokens": 64 + THINKING_TOKENS,
+    },
 }
+USUAL_WAYS = ("plain", "system", "turns", "sampled", "long")  # For any model and any questions.
 
 
 def ask(http: httpx.Client, way: Way, rows: Sequence[Row], row: Row) -> Json:
     body = {"messages": conversation(row), "max_tokens": 64, "temperature": 0} | way(row, rows)
     (choice,) = http.post("/v1/chat/completions", json=body).raise_for_status().json()["choices"]
-    text = choice["message"]["content"]
+    text = choice["message"]["content"] or ""  # A reply can end while it is still thinking.
     return {**choice["correctness"], "text": text, "correct": is_correct(row, text)}
 
 
@@ -91,7 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("questions")
     parser.add_argument("--limit", type=int, default=500)
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:-1])
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=USUAL_WAYS)
     asked, flags = parser.parse_known_args()
     rows = load(asked.questions, limit=asked.limit).rows
     with serving(*flags) as http, ThreadPoolExecutor(CLIENTS) as pool:
