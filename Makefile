@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 VLLM ?= .venv-vllm
-SIZES ?= 135M 360M 1.7B OLMo
+SIZES ?= 135M 360M 1.7B SmolLM3 OLMo
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # Most installed modules are never imported, so each is compiled at its first use, and kept.

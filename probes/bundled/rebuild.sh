@@ -60,19 +60,22 @@ certify() {
   ! stage certify || misgiving certify --data "$1" --probe "$out" --out "$out"
 }
 
+# model NAME: starts its probe anew, or extends the one that is there if the answers are skipped.
+model() {
+  export MISGIVING_MODEL=$1
+  out=$here/${1#*/} base=()
+  stage answers || base=(--probe "$out")
+}
+
 for size in "$@"; do
   case $size in
-  OLMo) export MISGIVING_MODEL=allenai/OLMo-2-0425-1B-Instruct ;;
-  *) export MISGIVING_MODEL=HuggingFaceTB/SmolLM2-$size-Instruct ;;
-  esac
-  out=$here/${MISGIVING_MODEL#*/} base=()
-  stage answers || base=(--probe "$out")
-  case $size in
   135M)
+    model HuggingFaceTB/SmolLM2-135M-Instruct
     layers=14,18,22
     skill facts triviaqa:2000:500
     ;;
   360M)
+    model HuggingFaceTB/SmolLM2-360M-Instruct
     layers=14,18,22
     skill facts "triviaqa:4000:1000 hotpotqa:1000:300" --error-types --resampled 600 --resamples 10
     skill math math:500:150
@@ -86,6 +89,7 @@ for size in "$@"; do
     certify "$here/marked/SmolLM2-360M-Instruct.certify.jsonl.gz"
     ;;
   1.7B)
+    model HuggingFaceTB/SmolLM2-1.7B-Instruct
     layers=11,14,17
     skill facts triviaqa:2000:1000
     skill math math:220:100
@@ -100,9 +104,16 @@ for size in "$@"; do
     certify "$here/marked/SmolLM2-1.7B-Instruct.certify.jsonl.gz"
     ;;
   OLMo)
+    model allenai/OLMo-2-0425-1B-Instruct
     layers=6,8,10,12,14 tested=150
     skill facts "triviaqa:3500:1000 hotpotqa:500:150"
     claims "squad2:300 nq_context:40" ragtruth_qa:420 --material 0.25 --subjects 450
+    ;;
+  SmolLM3)
+    model HuggingFaceTB/SmolLM3-3B
+    layers=13,17,21,25,29 tested=150
+    skill facts triviaqa:2200:500
+    claims "squad2:150 nq_context:20" ragtruth_qa:300 --material 0.1 --subjects 350
     ;;
   *)
     echo "There is no bundled probe of size $size." >&2

@@ -14,7 +14,7 @@ def bundled(size):
     return folder.load(own)
 
 
-@pytest.mark.parametrize("size", ["135M", "360M", "1.7B", "OLMo"])
+@pytest.mark.parametrize("size", ["135M", "360M", "1.7B", "SmolLM3", "OLMo"])
 def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
     lines = (BUNDLED / "README.md").read_text().splitlines()
     for name, skill in bundled(size).skills.items():
