@@ -1,28 +1,34 @@
 import pytest
 
-from training.collecting.questions import pose
 from training.data.sources import Source
+from training.grading.settings import JudgeSettings
 from training.pipeline import budget
+from training.pipeline.skill import SkillTraining
+from training.pipeline.tasks import Task
 from training.row import Row
-from training.settings import Asking
+from training.settings import Asking, Fitting
 
 
-def orders_of(collector, questions):
-    rows = [Row(question, ("Oslo",)) for question in questions]
-    return [each.order for each in pose(collector, [Source("quiz", rows)], Asking(40))]
+def skill_of(collector, question):
+    rows = [Row(question.format(number), ("Oslo",)) for number in range(80)]
+    task = Task("facts", [Source("quiz", rows)])
+    return SkillTraining(collector, task, Asking(40), Fitting(vary=0), JudgeSettings())
 
 
 @pytest.mark.parametrize(("reply", "share"), [("7" * 10, 0.25), ("7" * 90, 1)])
 def test_an_estimate_knows_how_much_the_model_says_and_asks_only_once(faked, reply, share):
     collector, engine = faked()
-    orders = orders_of(collector, [f"Where is {number}?" for number in range(50)])
-    engine.script(*[reply] * 50)
-    assert [budget.short_reply_share(collector, orders) for _ in "12"] == [share] * 2
+    skill = skill_of(collector, "Where is {}?")
+    engine.script(*[reply] * 80)
+    assert [budget.short_reply_share(collector, [skill]) for _ in "12"] == [share] * 2
     assert len(engine.requests) == budget.TRIAL_REPLIES
+
+    collector.collect([question.order for question in skill.pilot], skill.pilot_taps, "First")
+    assert len(engine.requests) == len(skill.pilot)
 
 
 def test_an_estimate_does_not_wait_for_long_prompts(faked):
     collector, engine = faked()
-    orders = orders_of(collector, ["Where is it? " * 40])
-    assert budget.short_reply_share(collector, orders) == budget.USUAL_SHARE
+    skill = skill_of(collector, "Where is it? " * 40 + "And {}?")
+    assert budget.short_reply_share(collector, [skill]) == budget.USUAL_SHARE
     assert not engine.requests
