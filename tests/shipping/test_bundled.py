@@ -26,7 +26,7 @@ def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
         assert any(line.startswith(f"| {size} | `{name}` | {rows:,} |") for line in lines)
 
 
-@pytest.mark.parametrize("size", ["360M", "1.7B", "OLMo"])
+@pytest.mark.parametrize("size", ["360M", "1.7B", "SmolLM3", "OLMo"])
 def test_all_but_the_smallest_score_claims_from_memory_and_against_sources(size):
     assert set(bundled(size).bases) == {"knowledge", "sources"}
 
