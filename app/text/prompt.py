@@ -131,7 +131,7 @@ class PromptBuilder:
             told = briefing.with_schema(told, schema)
         elif must_call and not self.has_tools:
             told = briefing.with_tools(briefing.tools_as_text(told), tools)
-        elif must_call and "tool_calls" not in self.template:
+        elif self.has_tools and "tool_calls" not in self.template:  # As in SmolLM3.
             told = briefing.calls_as_text(told, self.dialect.call)
         tokens = self.chat(told, tools if self.has_tools else (), conversation.template_options)
 

@@ -5,7 +5,7 @@ import pytest
 import tiny
 from transformers import AddedToken, AutoTokenizer
 
-from app.text.prompt import PromptBuilder, PromptError
+from app.text.prompt import Conversation, PromptBuilder, PromptError
 
 ALTERNATING = (
     "{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"
@@ -94,6 +94,17 @@ def test_tool_turns_become_plain_turns_where_it_cannot(template):
     call = {"role": "assistant", "content": '{"name": "weather", "arguments": {}}'}
     plain = [TOOL_TURNS[0], call, user('The result of weather:\nIt says "rain".')]
     assert builder(template).chat(TOOL_TURNS) == builder(template).chat(plain)
+
+
+@pytest.mark.parametrize(("offered", "must_call"), [(True, False), (True, True), (False, False)])
+def test_a_model_sees_its_earlier_call_where_the_template_has_tools_but_drops_calls(
+    offered, must_call
+):
+    prompts = builder("{% if tools %}Call within <tool_call> tags.{% endif %}" + tiny.CHATML)
+    tools = [{"function": {"name": "weather"}}] * offered
+    prompt = prompts.render(Conversation(TOOL_TURNS, tools, must_call=must_call))
+    call = '<tool_call>\n{"name": "weather", "arguments": {}}\n</tool_call>'
+    assert f"assistant\n{call}<|im_end|>" in text(prompts, prompt.tokens)
 
 
 def test_control_strings_in_a_message_stay_text(real):
