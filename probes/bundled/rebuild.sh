@@ -90,14 +90,13 @@ for size in "$@"; do
     ;;
   1.7B)
     model HuggingFaceTB/SmolLM2-1.7B-Instruct
-    layers=11,14,17
-    skill facts triviaqa:2000:1000
+    layers=8,11,14,17,20 tested=150
+    skill facts triviaqa:8000:1000 --certify 0
     skill math math:220:100
     skill coreference winobias:300:120
     skill inference nli:300:100
     skill sentiment imdb:200:80
     resample 110
-    layers=8,11,14,17,20 tested=150
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
     knowledge --material 0.25 --subjects 400
     certify "$(rows triviaqa.train 500 15636)"
