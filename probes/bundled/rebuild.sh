@@ -93,8 +93,8 @@ for size in "$@"; do
     layers=8,11,14,17,20 tested=150
     skill facts triviaqa:8000:1000 --certify 0
     skill math math:220:100
-    skill coreference winobias:300:120
-    skill inference nli:300:100
+    skill coreference winobias:1000:500
+    skill inference nli:1000:500
     skill sentiment imdb:200:80
     resample 110
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
