@@ -92,7 +92,7 @@ for size in "$@"; do
     model HuggingFaceTB/SmolLM2-1.7B-Instruct
     layers=8,11,14,17,20 tested=150
     skill facts triviaqa:8000:1000 --certify 0
-    skill math math:220:100
+    skill math math:1000:400
     skill coreference winobias:1000:500
     skill inference nli:1000:500
     skill sentiment imdb:200:80
