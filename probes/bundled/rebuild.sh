@@ -95,7 +95,7 @@ for size in "$@"; do
     skill math math:1000:400
     skill coreference winobias:1000:500
     skill inference nli:1000:500
-    skill sentiment imdb:200:80
+    skill sentiment imdb:1000:400
     resample 110
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
     knowledge --material 0.25 --subjects 400
