@@ -16,6 +16,14 @@ PENALISED = "penalised"  # Greedy but for penalties, which nothing is measured u
 
 Basis = Literal["knowledge", "sources"]
 
+# Among a basis's notes until it is recalibrated. Stored probes are known by these very words.
+NO_PROSE: dict[Basis, str] = {
+    "knowledge": "No long reply of the model's own was marked, so its probabilities are measured "
+    "on short answers only. Marked replies, --facts or a judge would mend that.",
+    "sources": "It learnt from no model's prose about passages, so its probabilities for such "
+    "claims can be far too low until you train or recalibrate it on marked replies.",
+}
+
 Pooling = Literal[
     "prompt_mean",
     "prompt_end",

@@ -12,7 +12,7 @@ from app.scoring.detector import Detector
 from app.text.prompt import PromptBuilder
 from probes import folder as probe_folder
 from probes import hub
-from probes.card import ModelCard
+from probes.card import CLAIMS, NO_PROSE, ModelCard
 from probes.errors import ProbeError
 from probes.probe import Probe
 
@@ -65,6 +65,9 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
         )
     if trained.template_hash != loaded.template_hash:
         logger.warning("The probe was trained with another chat template, which may shift scores.")
+    for basis, heads in probe.bases.items():
+        if NO_PROSE[basis] in heads.card.notes:
+            logger.warning("%s/%s: %s", CLAIMS, basis, NO_PROSE[basis])
     return probe
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import get_args
 
 from app.scoring.detector import Detector
-from probes.card import CLAIMS, Basis, DataCard
+from probes.card import CLAIMS, NO_PROSE, Basis, DataCard
 from probes.claims import BasisHeads, ClaimHeads, DetailFinder
 from probes.probe import Probe, Skill
 from probes.router import route
@@ -194,11 +194,8 @@ class ClaimTraining:
             )
         notes = advise(figures)
         limits = [*notes.faults, *notes.limits]
-        if not long:
-            limits.append(
-                "No long reply of the model's own was marked, so its probabilities are measured on "
-                "short answers only. Marked replies, --facts or a judge would mend that."
-            )
+        if all(each.marked.lesson.schema for each in long):  # JSON says nothing of prose.
+            limits.append(NO_PROSE[basis])
         return (
             heads.with_card(metrics=figures, data=self._data(marked), notes=limits),
             section,

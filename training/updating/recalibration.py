@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.errors import UserError
-from probes.card import CLAIMS, GREEDY, Decoding
+from probes.card import CLAIMS, GREEDY, NO_PROSE, Decoding
 from probes.linear import log_odds_of, sigmoid
 from probes.probe import Probe
 from training import splits
@@ -61,7 +61,7 @@ def recalibrate(run: Trial, skill: str | None) -> tuple[Probe, dict[str, Change]
         cards[name] = {
             "decodings": {GREEDY: greedy},
             "metrics": figures | {"ece": round(changes[name].ece_after, 4)},
-            "notes": (*card.notes, note),
+            "notes": (*(each for each in card.notes if each not in NO_PROSE.values()), note),
         }
     needed = (
         f"A skill needs {FEWEST_VERDICTS} verdicts on replies that it scores, with "

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import atlas
 import fake_engine
@@ -11,9 +12,10 @@ from pages import Page
 
 from app.engine import checkpoint
 from probes import folder
-from probes.card import Certificate, Decoding
+from probes.card import NO_PROSE, Certificate, Decoding
 from training import metrics
 from training.collecting import scoring, workers
+from training.pipeline import tasks
 
 WRONG, RIGHT = ("1983", "Bergen"), ("1912", "Korsvik")
 
@@ -38,7 +40,7 @@ def faked(monkeypatch, new_home):
     return engines
 
 
-def marked(path, count, first=0):
+def marked(path, count, first=0, **columns):
     rows = []
     for number in range(first, first + count):
         chance = random.Random(number)
@@ -47,6 +49,7 @@ def marked(path, count, first=0):
         spans = [text for text in (year, place) if text in WRONG]
         rows.append(
             {"question": f"Tell me about ferry {number}.", "response": response, "spans": spans}
+            | columns
         )
     return atlas.write(path, rows)
 
@@ -79,6 +82,41 @@ def test_marked_replies_make_claim_heads_that_are_measured_certified_and_used(
         in command("recalibrate", "--probe", probe, "--data", unseen, "--out", probe).out
     )
     assert not folder.load(probe).measured["claims/knowledge"].certificates("greedy")
+
+
+def test_heads_that_met_no_prose_say_so_wherever_they_load_until_they_are_recalibrated(
+    faked, command, tmp_path, caplog
+):
+    probe, rows = tmp_path / "probe", marked(tmp_path / "marked.jsonl", 150)
+    command("train", "--data", rows, "--material", 0.02, "--layers", 1, "--out", probe)
+    unseen = ("--probe", probe, "--data", marked(tmp_path / "unseen.jsonl", 100, 1000))
+
+    def warns():
+        caplog.clear()
+        command("evaluate", *unseen)
+        return NO_PROSE["knowledge"] in caplog.text
+
+    assert not warns()
+    noted = {"claims/knowledge": {"notes": (NO_PROSE["knowledge"],)}}
+    folder.save(folder.load(probe).with_cards(noted), probe)
+    assert warns()
+    command("recalibrate", *unseen, "--out", probe)
+    assert not warns()
+
+
+@pytest.mark.parametrize("schema", [None, {"type": "object"}])
+def test_replies_held_to_a_schema_do_not_count_as_prose(
+    faked, command, tmp_path, monkeypatch, schema
+):
+    given = tasks.given
+    monkeypatch.setattr(
+        tasks, "given", lambda *a, **k: (replace(each, schema=schema) for each in given(*a, **k))
+    )
+    rows = marked(tmp_path / "marked.jsonl", 150, context="It opened in 1912, at Korsvik.")
+    flags = ("--material", 0.02, "--layers", 1, "--out", tmp_path / "probe")
+    said = command("train", "--data", rows, *flags).out
+    notes = folder.load(tmp_path / "probe").bases["sources"].card.notes
+    assert (NO_PROSE["sources"] in notes) == (NO_PROSE["sources"] in said) == bool(schema)
 
 
 def test_refitting_one_basis_reads_only_its_lessons_and_keeps_all_else(faked, command, tmp_path):
