@@ -29,7 +29,7 @@ TOOLS_UNUSED = Notice(
 THINKING_MODE = Notice(
     code="thinking_mode",
     message="The model is asked to think in another mode than its probe was trained in, "
-    "so the probabilities may not be calibrated.",
+    "so the probabilities may be no better than chance. Train a probe in this mode.",
 )
 
 
