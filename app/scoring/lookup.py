@@ -67,7 +67,7 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
         logger.warning("The probe was trained with another chat template, which may shift scores.")
     for basis, heads in probe.bases.items():
         if NO_PROSE[basis] in heads.card.notes:
-            logger.warning("%s/%s: %s", CLAIMS, basis, NO_PROSE[basis])
+            logger.warning("%s: %s", probe.name_of(CLAIMS, basis), NO_PROSE[basis])
     return probe
 
 
