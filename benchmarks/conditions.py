@@ -16,13 +16,14 @@ from typing import Any
 import httpx
 
 from app.scoring.refusal import opens_by_declining
+from app.text.dialects import SWITCH
 from benchmarks.servers import serving
 from training import metrics
 from training.collecting.questions import conversation
 from training.data.sources import load
 from training.grading.grader import is_correct
 from training.row import Row
-from training.settings import SWITCH, THINKING_TOKENS
+from training.settings import THINKING_TOKENS
 
 Json = dict[str, Any]
 Way = Callable[[Row, Sequence[Row]], Json]  # A row, and all the rows, to a request's fields.

@@ -94,7 +94,9 @@ def heads(bases=("knowledge", "sources"), certificates=()):
     )
 
 
-def with_probe(path, chat_template=tiny.CHATML, *, skills=None, span_planted=False, **options):
+def with_probe(
+    path, chat_template=tiny.CHATML, *, skills=None, span_planted=False, mode=(), **options
+):
     """A checkpoint for the fake engine, and the folder of a probe. `skills` maps names to bases."""
     checkpoint, skill = (
         fake_engine.checkpoint(chat_template),
@@ -106,5 +108,6 @@ def with_probe(path, chat_template=tiny.CHATML, *, skills=None, span_planted=Fal
         head = SpanHead((TAP,), Linear(tagger, np.full(3, -5, np.float32)))
         skill = replace(skill.with_card(span_taps=(TAP,)), span_head=head)
     own = {name: skill.with_card(basis=basis) for name, basis in (skills or {}).items()}
-    folder.save(Probe(describe(checkpoint), own, heads(**options)), path / "probe")
+    model = describe(checkpoint).model_copy(update={"template_options": dict(mode)})
+    folder.save(Probe(model, own, heads(**options)), path / "probe")
     return checkpoint, path / "probe"

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from app.errors import UserError
+from app.text.dialects import SWITCH
 
 DEFAULT_SKILL = "facts"
-SWITCH = "enable_thinking"  # The template option that turns reasoning off.
 THINKING_TOKENS = 1024
 _THINKING = ("<think>", "[THINK]", "<|channel|>analysis")
 

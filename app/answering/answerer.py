@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from app.answering.composing import Plan
 from app.answering.job import Job
+from app.answering.modes import in_other_mode, without_thinking
 from app.answering.notices import notices
 from app.answering.policy import Policy
 from app.answering.wording import Wording
@@ -49,9 +50,9 @@ class Answerer:
         plan = self._plan(prompt, options, self.prompts.verbatim(opening)[0] if opening else ())
         if schema and prompt.is_json and plan.claim_floor is not None:
             plan = replace(plan, validator=Validator(schema))
+        plan = self._for_its_mode(plan, conversation)
         job = self._job([plan], options, self.wording)
-        detector = self.detector if plan.terms else None
-        job.notices = notices(self.prompts, detector, conversation, prompt)
+        job.notices = notices(conversation, plan)
         return job
 
     def completion(self, prompts: Sequence[str | Sequence[int]], options: Options) -> Job:
@@ -75,9 +76,23 @@ class Answerer:
         grounds, given = self._grounds(prompt), (opening + response, offsets)
         terms = replace(terms, is_json=prompt.is_json)
         plan = Plan(whole, request, self.detector, terms, grounds, given=given)
+        plan = self._for_its_mode(plan, conversation)
         job = Job(self.engine, self.prompts.tokenizer, [[plan]], policy, Wording())
-        job.notices = notices(self.prompts, self.detector, conversation, prompt)
+        job.notices = notices(conversation, plan)
         return job
+
+    def _for_its_mode(self, plan: Plan, conversation: Conversation) -> Plan:
+        """A turn that the client began has no reasoning to leave out."""
+        if not (self.detector and plan.terms):
+            return plan
+        trained_in = self.detector.probe.model.template_options
+        asked = (self.prompts, trained_in, conversation, plan.prompt)
+        if not in_other_mode(*asked):
+            return plan
+        if conversation.opening or not (tokens := without_thinking(*asked)):
+            return replace(plan, other_mode=True)
+        plain = tapped(Request(tokens), self.detector.taps)
+        return replace(plan, request=tapped(plan.request, ()), other_mode=True, plain=plain)
 
     def _grounds(self, prompt: Prompt) -> Grounds:
         return grounds_of(prompt) if self.detector and self.detector.reads_grounds else Grounds()

@@ -40,6 +40,8 @@ class Plan:
     marker: str | None = None  # For claims below the floor. None: they are dropped.
     validator: Validator | None = None  # For JSON from which values may be dropped.
     opening: Request | None = None  # Reads the turn's first words, which end `request`'s prompt.
+    other_mode: bool = False  # Of thinking, than the probe was trained in.
+    plain: Request | None = None  # Then the probe reads the content after this prompt instead.
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,10 @@ class Composer:
             reasoning_tokens=before_content if turn.reasoning else 0,
             breaks_schema=finish == "stop" and self._breaks_schema(),
         )
+
+    def give_up(self) -> None:
+        """The rest of the reply goes unscored."""
+        self._failed = True
 
     def _breaks_schema(self) -> bool:
         editor, validator = self._editor, self._plan.validator

@@ -11,7 +11,8 @@ from dataclasses import replace
 from tokenizers import Tokenizer
 
 from app.answering.composing import Composer, Draft, Plan, Reply
-from app.engine.interface import Handle, Listener, Request, Update
+from app.answering.rereading import Rereader
+from app.engine.interface import Engine, Handle, Listener, Request, Update
 from app.scoring.transcript import Transcript
 
 
@@ -19,7 +20,13 @@ class Generation:
     """The engine's thread writes the public fields. Other threads may read them at any time."""
 
     def __init__(
-        self, plan: Plan, tokenizer: Tokenizer, wake: Callable[[], None], *, live: bool
+        self,
+        plan: Plan,
+        engine: Engine,
+        tokenizer: Tokenizer,
+        wake: Callable[[], None],
+        *,
+        live: bool,
     ) -> None:
         """`wake` is called at the end and, if `live`, whenever `draft` grows."""
         self.plan = plan
@@ -37,6 +44,10 @@ class Generation:
             whole = replace(
                 plan.opening, forced=None, max_tokens=self._unwritten + whole.max_tokens
             )
+        self._rereader: Rereader | None = None
+        if plan.plain:
+            self._rereader = Rereader(engine, tokenizer, plan, plan.plain, self._hear, live=live)
+            whole = replace(whole, taps=plan.plain.taps)
         transcript = Transcript(tokenizer, plan.prompt, whole, plan.given, plan.grounds)
         self._composer: Composer | None = Composer(plan, transcript)
 
@@ -60,33 +71,38 @@ class Generation:
             self._hear(each)
 
     def _listen(self, update: Update) -> None:
-        if self._early is None:
+        if self._rereader:
+            self._rereader.listen(update)
+        elif self._early is None:
             self._hear(update)
         else:
             self._early.append(update)
 
-    def _hear(self, update: Update) -> None:
+    def _hear(self, update: Update, read: Update | None = None) -> None:
         if self._composer is None:
             self.cancel()
             return
         before = self.draft
         try:
-            self._take(update, self._composer)
+            self._take(update, read, self._composer)
         except Exception as error:
             self.error = error
         if self.reply or self.error:
-            self._composer = None
+            self._composer = self._rereader = None
             self.cancel()
             self._wake()
         elif self.draft != before:
             self._wake()
 
-    def _take(self, update: Update, composer: Composer) -> None:
+    def _take(self, update: Update, read: Update | None, composer: Composer) -> None:
         if update.error or update.finish == "cancelled":
             self.error = update.error or InterruptedError("The request was cancelled.")
             return
+        if read and read.error:
+            composer.give_up()
+            read = None
         transcript = composer.transcript
-        transcript.add(update)
+        transcript.add(update, read)
         self.cached, self.last_token_at = update.cached_tokens, time.monotonic()
         self.first_token_at = self.first_token_at or self.last_token_at
         self.generated = 0 if self.plan.given else max(len(transcript.tokens) - self._unwritten, 0)

@@ -16,7 +16,6 @@ from app.answering.wording import Wording
 from app.engine.interface import Engine
 from app.scoring.verdict import Claim
 from app.text.tool_calls import ToolCall
-from probes.card import GREEDY
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,10 @@ class Job:
                 loop.call_soon_threadsafe(changed.set)
 
         by_choice = [
-            [Generation(plan, self._tokenizer, wake, live=live) for plan in candidates]
+            [
+                Generation(plan, self._engine, self._tokenizer, wake, live=live)
+                for plan in candidates
+            ]
             for candidates in self.plans
         ]
         generations = [generation for candidates in by_choice for generation in candidates]
@@ -130,7 +132,7 @@ class Job:
     def _decide(self, index: int, candidates: list[Generation], replies: list[Reply]) -> Choice:
         best = choose([reply.verdict for reply in replies])
         reply, plan, sent = replies[best], candidates[best].plan, candidates[best].draft
-        decoding = plan.terms.decoding if plan.terms else GREEDY
+        decoding = plan.terms.decoding if plan.terms and not plan.other_mode else None
         if withheld := self._policy.withholds(reply, plan.detector, decoding):
             correctness = describe(reply, withheld=withheld)
             words = "\n\n".join(filter(None, [sent.content, self._wording.abstention]))

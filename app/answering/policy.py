@@ -110,7 +110,10 @@ class Policy:
         penalties = (asked.presence_penalty, asked.frequency_penalty, asked.repetition_penalty - 1)
         return PENALISED if any(penalties) else GREEDY
 
-    def withholds(self, reply: Reply, detector: Detector | None, decoding: str) -> Withheld | None:
+    def withholds(
+        self, reply: Reply, detector: Detector | None, decoding: str | None
+    ) -> Withheld | None:
+        """With no `decoding`, the reply was written in a way that no certificate is for."""
         verdict = reply.shown_verdict
         if reply.dropped and not verdict.claims and not reply.turn.calls:
             return "no_claim_left"
@@ -125,10 +128,11 @@ class Policy:
         if self.max_error_rate is None:
             return None
         # Certificates are measured on replies as they are written, with nothing dropped.
-        threshold = detector.threshold(self.max_error_rate, reply.verdict, decoding)
+        rate, written = self.max_error_rate, reply.verdict
+        threshold = detector.threshold(rate, written, decoding) if decoding else None
         if threshold is None:
             return "uncertified"
-        return "below_threshold" if (reply.verdict.probability or 0) < threshold else None
+        return "below_threshold" if (written.probability or 0) < threshold else None
 
 
 def choose(verdicts: Sequence[Verdict]) -> int:

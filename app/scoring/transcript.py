@@ -45,6 +45,7 @@ class Transcript:
         self._written = detokenizer_for(tokenizer, prompt)
         self._rows: Activations | None = None  # [taps, captured prompt tokens + tokens, hidden]
         self._captures = 0
+        self._figures: list[tuple[float, float, float]] = []
 
     @property
     def text(self) -> str:
@@ -60,17 +61,24 @@ class Transcript:
         """Ended in the middle: by its length, or by a stop string that is part of a sentence."""
         return self.cut_off or self._written.stopped_by.lstrip(" ")[:1].isalnum()
 
-    def add(self, update: Update) -> None:
-        if (captured := update.prompt_activations) is not None:
+    def add(self, update: Update, read: Update | None = None) -> None:
+        """`read` has the same tokens after another prompt, and goes into the trace instead."""
+        read = read or update
+        if (captured := read.prompt_activations) is not None:
             self._captures, taps, hidden = captured.shape
             room = self._captures + self._request.length - len(self._request.prompt)
             self._rows = np.empty((taps, room, hidden), np.float32)
             self._rows[:, : self._captures] = captured.swapaxes(0, 1)
-        for token in update.tokens:
+            # Reasoning that the reading left out: what follows it comes right after the prompt.
+            self._rows[:, self._captures :][:, : len(self.tokens)] = captured[-1][:, None]
+        for token, seen in zip(update.tokens, read.tokens, strict=True):
             if self._written.stopped:
                 break
             if self._rows is not None:
-                self._rows[:, self._captures + len(self.tokens)] = token.activations
+                unread = seen.activations is None
+                row = self._rows[:, self._captures - 1] if unread else seen.activations
+                self._rows[:, self._captures + len(self.tokens)] = row
+            self._figures.append((seen.logprob, seen.logit, seen.entropy))
             self.tokens.append(replace(token, activations=None))
             if not self._given:
                 self.released += self._written.add(token.id)
@@ -81,8 +89,8 @@ class Transcript:
         """Of the reply so far, reasoning and all. It copies no activation."""
         offsets = self.offsets
         rows = () if self._rows is None else self._rows[:, : self._captures + len(offsets)]
-        figures = [(t.logprob, t.logit, t.entropy) for t in self.tokens[: len(offsets)]]
-        logprobs, logits, entropies = np.array(figures, np.float32).reshape(-1, 3).T
+        figures = np.array(self._figures[: len(offsets)], np.float32)
+        logprobs, logits, entropies = figures.reshape(-1, 3).T
         activations = dict(zip(self._request.taps, rows, strict=False))
         return Trace(self.text, offsets, logprobs, logits, entropies, activations, 0, self._grounds)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+SWITCH = "enable_thinking"  # The template option that turns reasoning off.
 THINK, END_THINK = "<think>", "</think>"
 OPENER, CLOSER = "<tool_call>", "</tool_call>"
 MARKERS = (THINK, END_THINK, OPENER, CLOSER)  # Any model may write these.

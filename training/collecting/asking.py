@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from app.text.dialects import SWITCH
 from app.text.prompt import Conversation, Message, Prompt
 from probes.span import Span
 from probes.trace import Trace
@@ -30,7 +31,7 @@ def _prompt_about(
     """The question and its passage, then `closing`. None if no `room` is left for a reply."""
     row = example.question.row
     text = "\n".join(filter(None, [row.context, f"Question: {row.question}", closing]))
-    options = {**asking.template_options, "enable_thinking": False}
+    options = {**asking.template_options, SWITCH: False}
     prompt = collector.prompts.render(
         Conversation([*shots, {"role": "user", "content": text}], (), options)
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from app.text.dialects import SWITCH
 from app.text.prompt import Conversation, Message
 from training.collecting.collector import Collector
 from training.collecting.gathering import gather
@@ -12,7 +13,7 @@ from training.data.sources import SHORT_REPLY_TOKENS
 from training.examples import Order
 from training.grading.settings import JudgeSettings
 from training.lessons.documents import Fact, Quizzed
-from training.settings import SWITCH, Asking
+from training.settings import Asking
 
 LONGEST_QUESTION = 32  # Tokens.
 _ASK = "Topic: {}\nSentence: {}\nAnswer: {}\nWrite the question."

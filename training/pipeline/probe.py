@@ -8,6 +8,7 @@ from pathlib import Path
 from app.engine.interface import Checkpoint
 from app.scoring.detector import Detector
 from app.scoring.lookup import bundled_probe, describe, find_probe
+from app.text.dialects import SWITCH
 from app.text.prompt import PromptBuilder
 from probes.errors import ProbeError
 from probes.folder import load
@@ -32,7 +33,7 @@ from training.pipeline.claims import ClaimTraining, TrainedClaims
 from training.pipeline.skill import SkillTraining, Trained
 from training.pipeline.tasks import DOCUMENTS, Syllabus, Task
 from training.progress import say
-from training.settings import SWITCH, Asking, Fitting, Selection
+from training.settings import Asking, Fitting, Selection
 
 COLLECTING_SHARE = 0.8  # Of a budget. Fitting and the rest take what is left.
 LEAST_SHARE = 0.1  # Of a syllabus, however small the budget.

@@ -13,6 +13,7 @@ from app.api.formats.messages import ChatMessage, Tool, at_most, few_parts
 from app.api.formats.shapes import ResponseFormat, ToolChoice, Tools, chosen
 from app.engine.interface import Sampling
 from app.errors import RequestError
+from app.text.dialects import SWITCH
 from app.text.prompt import Conversation, PromptBuilder
 from probes.card import Basis
 
@@ -133,8 +134,8 @@ class ConversationRequest(ModelRequest):
             return {}
         if "reasoning_effort" in prompts.template:
             return {"reasoning_effort": effort}
-        if "enable_thinking" in prompts.template:
-            return {"enable_thinking": effort != "none"}
+        if SWITCH in prompts.template:
+            return {SWITCH: effort != "none"}
         if effort == "none" and prompts.thinking(prompts.greeting({})) != "open":
             return {}
         message = "This reasoning_effort is not supported by this model's chat template."
