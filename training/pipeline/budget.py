@@ -1,4 +1,4 @@
-"""Estimates how long collecting will take, from a few seconds of the model's own pace."""
+"""Estimates how long training will take, from a few seconds of the model's own pace."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +15,8 @@ from training.pipeline.skill import SkillTraining
 USUAL_SHARE = 0.4  # Of its limit, that a short answer takes. A long reply takes most of it.
 LONG_REPLY_SHARE = 0.85
 WRITING_COST = 1.5  # Of a token, beside reading one.
+FORESEEN = 0.8  # Of the model's work. Prompts for routers and comparisons are the rest.
+FITTING_SECONDS = 45e-6  # For each reply and each unit of the model's width, on two cores.
 TRIAL_PROMPTS = 24
 TRIAL_REPLIES = 12
 LONGEST_TRIAL_PROMPT = 128  # Tokens. Longer ones would keep the estimate waiting.
@@ -49,6 +51,16 @@ def _is_quick(order: Order) -> bool:
         and order.max_tokens <= SHORT_REPLY_TOKENS
         and len(order.prompt.tokens) <= LONGEST_TRIAL_PROMPT
     )
+
+
+def collecting_seconds(orders: Sequence[Order], pace: float, short_share: float) -> float:
+    return pace * tokens(orders, short_share) / FORESEEN
+
+
+def fitting_seconds(collector: Collector, orders: Sequence[Order]) -> float:
+    """No faster for a faster model or a GPU, beside which it can take most of a run."""
+    width: int = collector.checkpoint.config.get_text_config().hidden_size
+    return FITTING_SECONDS * width * len(orders)
 
 
 def tokens(orders: Sequence[Order], short_share: float) -> float:

@@ -35,7 +35,6 @@ from training.pipeline.tasks import DOCUMENTS, Syllabus, Task
 from training.progress import say
 from training.settings import Asking, Fitting, Selection
 
-COLLECTING_SHARE = 0.8  # Of a budget. Fitting and the rest take what is left.
 LEAST_SHARE = 0.1  # Of a syllabus, however small the budget.
 READ_AS_CLAIMS = 0.85  # The share of a skill's answers that claim heads must take for claims.
 GENERATED_LABELS = (
@@ -74,7 +73,8 @@ class Training:
         for name, training in trainings.items():
             say(f"The skill {name} reads {', '.join(training.taps)}.")
         others = of_claims.open_requests if of_claims and self.fitting.router else []
-        skills = {name: training.train(others) for name, training in trainings.items()}
+        also = of_claims.taps if of_claims else ()
+        skills = {name: training.train(others, also) for name, training in trainings.items()}
         base = of_claims.with_bases_told(self.base) if of_claims and self.base else self.base
         claims = (
             of_claims.train(skills, base)
@@ -134,13 +134,16 @@ class Training:
         short = budget.short_reply_share(self.collector, list(map(self._skill, syllabus.tasks)))
         if hours := self.selection.hours:
             # Of the whole, so that a resumed run takes about as much.
-            fits = COLLECTING_SHARE * 3600 * hours / (pace * budget.tokens(orders, short))
+            seconds = budget.collecting_seconds(orders, pace, short)
+            fits = 3600 * hours / (seconds + budget.fitting_seconds(self.collector, orders))
             share = min(max(round(fits * 20) / 20, LEAST_SHARE), 1)
         if share < 1:
             say(f"To fit in --hours {hours:g}, it takes {share:.0%} of the rows.")
             syllabus = _part_of(syllabus, share)
-            pending = self.collector.pending(self._orders(syllabus, share))
-        minutes = math.ceil(pace * budget.tokens(pending, short) / COLLECTING_SHARE / 60)
+            orders = self._orders(syllabus, share)
+            pending = self.collector.pending(orders)
+        seconds = budget.collecting_seconds(pending, pace, short)
+        minutes = math.ceil((seconds + budget.fitting_seconds(self.collector, orders)) / 60)
         say(f"The probe will take about {minutes // 60} h {minutes % 60} min.")
         return syllabus, share
 

@@ -71,15 +71,18 @@ class SkillTraining:
             parts, fitted=vary(collector, parts.fitted, task.basis, self._fitting.vary, asking)
         )
 
-    def train(self, open_requests: Sequence[Marked] = ()) -> Trained:
-        """The router learns to turn away `open_requests` too."""
+    def train(self, open_requests: Sequence[Marked] = (), also: Sequence[str] = ()) -> Trained:
+        """The router learns to turn away `open_requests` too.
+
+        The taps `also` are kept of the fitted replies, which spares their user a second reading.
+        """
         collector, task, fitting = self._collector, self._task, self._fitting
         if fitting.error_types and task.label_free:
             warn("--error-types is left aside, since grading a sample takes a gold answer.")
         parts = self.questions
         questions = parts.fitted
         taps = self.taps
-        examples = self._gather(questions, taps, "Collecting")
+        examples = self._gather(questions, [*taps, *also], "Collecting")
         adequacy.check_verdicts([example.correct for example in examples], len(examples))
         if caution := adequacy.caution([example.correct for example in examples]):
             self._note(caution)

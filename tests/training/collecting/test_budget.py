@@ -32,3 +32,16 @@ def test_an_estimate_does_not_wait_for_long_prompts(faked):
     skill = skill_of(collector, "Where is it? " * 40 + "And {}?")
     assert budget.short_reply_share(collector, [skill]) == budget.USUAL_SHARE
     assert not engine.requests
+
+
+def test_taps_that_claim_heads_will_read_cost_no_second_reading(faked):
+    collector, engine = faked()
+    rows = [Row(f"Where is {number}?", ("Oslo",)) for number in range(300)]
+    task, fitting = Task("facts", [Source("quiz", rows)]), Fitting(layers="1", router=False, vary=0)
+    engine.script(*["It is Oslo.", "It is Bern."] * 150)
+    also = collector.model.layers()[:1]
+    training = SkillTraining(collector, task, Asking(40), fitting, JudgeSettings())
+    examples = training.train(also=also).fitted.examples
+    asked = len(engine.requests)
+    collector.reread(examples, also, "Again")
+    assert len(engine.requests) == asked

@@ -161,6 +161,17 @@ def test_a_damaged_store_of_activations_is_named_with_its_remedy(world, command,
     assert "delete it" in command(*evaluate, status=2).err
 
 
+def test_a_budget_counts_the_fitting_however_fast_the_model_is(
+    world, command, new_home, monkeypatch, tmp_path
+):
+    from training.pipeline import budget
+
+    monkeypatch.setattr(budget, "seconds_a_token", lambda *_: 0.0)
+    monkeypatch.setattr(budget, "fitting_seconds", lambda *_: 7200)
+    flags = ("--data", world.questions, "--hours", 1, "--out", tmp_path / "p")
+    assert "--hours 1, it takes 50% of the rows" in command(*world.train, *flags).err
+
+
 def test_a_budget_takes_a_share_of_the_rows(world, command, new_home, monkeypatch, tmp_path):
     from training.pipeline import budget
 
