@@ -26,6 +26,7 @@ from training.examples import score
 from training.grading.settings import JudgeSettings
 from training.measuring.baselines import paper_probe, scored_sample
 from training.measuring.evaluation import summarise
+from training.pipeline.probe import asking_for
 from training.pipeline.skill import SkillTraining
 from training.pipeline.tasks import Task, load_sources
 from training.settings import Asking, Fitting
@@ -53,6 +54,7 @@ def rows_of(
     if kept:
         fitted = {data.name: data.rows for data in kept.card.data}
         asking = Asking(kept.card.max_tokens)
+    asking = asking_for(collector.checkpoint, asking, served.probe)
     sources = [_source(folder / file, count) for file, count in fitted.items()]
     tests = [_source(folder / f"{task}.test.jsonl", asked.test_rows) for task in tasks]
     read = (kept or served.probe.skills["facts"]).card.recipe.readings
@@ -98,12 +100,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--probe", type=Path)
+    parser.add_argument("--quantize", choices=["int8"])
     parser.add_argument("--skills", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--only", nargs="+", default=(), help="Of those skills' tasks.")
     parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--test-rows", type=int, default=300)
     asked = parser.parse_args()
-    checkpoint = open_checkpoint(EngineSettings(asked.model))
+    checkpoint = open_checkpoint(EngineSettings(asked.model, quantize=asked.quantize))
     served = load_detector(checkpoint, asked.probe)
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with collecting(checkpoint) as collector:
