@@ -6,14 +6,15 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from app.answering.composing import Plan
+from app.answering.composing import Plan, Reply
 from app.text.prompt import Conversation
+from probes.card import CLAIMS, NO_PROSE
 
 logger = logging.getLogger(__name__)
 
 
 class Notice(TypedDict):
-    code: Literal["tools_unused", "thinking_mode"]
+    code: Literal["tools_unused", "thinking_mode", "uncalibrated"]
     message: str
 
 
@@ -32,6 +33,11 @@ REREAD = Notice(
     message="The probe was trained with thinking off, so it scores the content as if no reasoning "
     "had led to it. An answer that only reasoning can reach may score too low.",
 )
+UNCALIBRATED = Notice(
+    code="uncalibrated",
+    message="The probe learnt from no model's long replies of this kind, so these probabilities "
+    "can be far off. Train or recalibrate it on marked replies.",
+)
 
 
 def notices(conversation: Conversation, plan: Plan) -> list[Notice]:
@@ -48,6 +54,14 @@ def notices(conversation: Conversation, plan: Plan) -> list[Notice]:
     for notice in found:
         warn_once(notice["message"])
     return found
+
+
+def is_uncalibrated(plan: Plan, reply: Reply) -> bool:
+    """Which heads judge a reply, and whether it is prose, is known only once it is written."""
+    basis, rests_on_claims = reply.verdict.basis, reply.verdict.skill == CLAIMS
+    if not (plan.detector and basis and rests_on_claims and reply.verdict.claims) or reply.is_json:
+        return False
+    return NO_PROSE[basis] in plan.detector.probe.bases[basis].card.notes
 
 
 @cache

@@ -102,6 +102,7 @@ class ChoicesFormat(ABC):
         self.streams = bool(body.stream)
         self._answerer = answerer
         self._with_usage = bool(body.stream_options and body.stream_options.include_usage)
+        self._told = 0  # Of the job's notices.
 
     @abstractmethod
     def choice(self, part: Part) -> Mapping[str, Any]: ...
@@ -116,9 +117,8 @@ class ChoicesFormat(ABC):
         return {**envelope, "choices": choices, "usage": usage(job), **warnings(job)}
 
     def events(self, stamp: Stamp, job: Job, part: Part) -> bytes:
-        told = warnings(job) if part == Part(0) else {}
         return b"".join(
-            self._event(stamp, choices=[{**chunk, **new_claims(piece)}], **told)
+            self._event(stamp, choices=[{**chunk, **new_claims(piece)}], **self._news(job, piece))
             for piece in _text_then_verdict(part)
             if (chunk := self.chunk(piece))
         )
@@ -129,6 +129,13 @@ class ChoicesFormat(ABC):
 
     def failure(self, error: ErrorDetail) -> bytes:
         return streaming.event({"error": error}) + streaming.DONE
+
+    def _news(self, job: Job, part: Part) -> dict[str, list[Notice]]:
+        """A notice comes once: in the first chunk or, if it is about a verdict, with that."""
+        if part != Part(0) and not part.correctness:
+            return {}
+        new, self._told = job.notices[self._told :], len(job.notices)
+        return {"warnings": new} if new else {}
 
     def _event(self, stamp: Stamp, **fields: object) -> bytes:
         return streaming.event({**vars(stamp), "object": self.chunk_object, **fields})

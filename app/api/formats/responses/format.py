@@ -152,6 +152,8 @@ class ResponsesFormat:
         response, choice = self._response, job.choices[0]
         response["status"] = self._output.items[-1]["status"]
         response["usage"], response["correctness"] = _usage(job), choice.correctness
+        if job.notices:
+            response["warnings"] = job.notices
         if response["status"] == "incomplete":
             response["incomplete_details"] = {"reason": "max_output_tokens"}
         if response["store"]:
