@@ -32,7 +32,7 @@ export async function model(key) {
   return (await (await call("v1/models", key)).json()).data[0];
 }
 
-/** Yields the one choice of each chunk. */
+/** Yields the one choice of each chunk, with the chunk's warnings. */
 export async function* chat(request, key, signal) {
   const body = JSON.stringify({ ...request, stream: true });
   const response = await call("v1/chat/completions", key, { method: "POST", body, signal });
@@ -46,7 +46,7 @@ export async function* chat(request, key, signal) {
       if (event === "data: [DONE]") return;
       const chunk = JSON.parse(event.slice("data: ".length));
       if (chunk.error) throw new Failure(chunk.error.message);
-      yield* chunk.choices;
+      yield* chunk.choices.map((choice) => ({ ...choice, warnings: chunk.warnings }));
     }
   }
 }

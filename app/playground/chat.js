@@ -81,12 +81,13 @@ function shown(turn) {
 async function write(turn, exchange, signal) {
   turn.guarded = Boolean(thresholds(settings(), model.probe));
   const chunks = api.chat(request(turns, settings(), model.probe), $("key").value, signal);
-  for await (const { delta, logprobs, claims = [], correctness, finish_reason: finish } of chunks) {
+  for await (const { delta, logprobs, claims = [], warnings = [], correctness, finish_reason: finish } of chunks) {
     const { reasoning_content: reasoning = "", content = "" } = delta;
     const answering = logprobs?.content?.some((token) => token.answer_probability > 0.5);
     turn.reasoning += reasoning;
     turn.content += content;
     turn.claims.push(...claims);
+    turn.warnings.push(...warnings.map(({ message }) => message));
     const target = model.probe?.skills[correctness?.skill]?.target;
     if (correctness) Object.assign(turn, { correctness, finish, target });
     following(() => exchange.add({ reasoning, content, claims, answering }));
@@ -94,7 +95,7 @@ async function write(turn, exchange, signal) {
 }
 
 async function ask(question) {
-  const turn = { question, reasoning: "", content: "", claims: [] };
+  const turn = { question, reasoning: "", content: "", claims: [], warnings: [] };
   const exchange = shown(turn);
   const { signal } = (running = new AbortController());
   let refusal = null;

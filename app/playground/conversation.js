@@ -1,6 +1,6 @@
 // What is asked of the server, and what the tab keeps of it over a reload. The key is never kept.
 //
-// A turn is {question, guarded, reasoning, content, claims}, and at its end either
+// A turn is {question, guarded, reasoning, content, claims, warnings}, and at its end either
 // {correctness, finish, target} or {failure}.
 
 const STORED = "misgiving.chat.1";

@@ -3,10 +3,11 @@
 import { element, spliced } from "./shading.js";
 import { ERROR_TYPES, HARMLESS, UNCHECKED, WITHHELD, band, counted, percent } from "./words.js";
 
-export function explained({ content, correctness, finish, guarded, target }) {
+export function explained({ content, correctness, finish, guarded, target, warnings = [] }) {
   const { candidates, dropped, error_types: types, probability, withheld } = correctness;
   const [style, label, words] = summary(correctness);
   const notices = [
+    ...warnings,
     dropped && !withheld && `Dropped: ${counted(dropped, "claim")} below the threshold.`,
     guarded && probability === null && !withheld && "It has no score, so no threshold applied.",
     target === "consistency" && "This checker predicts whether the model would agree with itself, not the truth.",

@@ -8,8 +8,10 @@ import pytest
 import serving
 from playwright.sync_api import expect, sync_playwright
 
+from app.answering.notices import UNCALIBRATED
 from app.answering.wording import ABSTENTION, MARKER
 from app.scoring.verdict import HARMLESS
+from probes.card import NO_PROSE
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -318,3 +320,13 @@ def test_a_server_with_a_key_and_no_probe_asks_for_the_one_and_says_the_other(vi
         server.script("Oslo.")
         expect(ask(page)).to_have_text("Not checked Checking is turned off on this server.")
         assert "sesame" not in page.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_the_server_s_warning_stands_under_its_reply_after_a_reload_too(visit, tmp_path):
+    with serving.serve(*planted.with_probe(tmp_path, notes=[NO_PROSE["knowledge"]])) as server:
+        page = visit(server)
+        server.script(REPLY)
+        ask(page)
+        expect(page.locator(".notice")).to_have_text([UNCALIBRATED["message"]])
+        page.reload()
+        expect(page.locator(".notice")).to_have_text([UNCALIBRATED["message"]])
