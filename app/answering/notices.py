@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from app.answering.composing import Plan, Reply
 from app.text.prompt import Conversation
-from probes.card import CLAIMS, NO_PROSE
+from probes.card import CLAIMS
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def is_uncalibrated(plan: Plan, reply: Reply) -> bool:
     basis, rests_on_claims = reply.verdict.basis, reply.verdict.skill == CLAIMS
     if not (plan.detector and basis and rests_on_claims and reply.verdict.claims) or reply.is_json:
         return False
-    return NO_PROSE[basis] in plan.detector.probe.bases[basis].card.notes
+    return plan.detector.probe.met_no_prose(basis)
 
 
 @cache

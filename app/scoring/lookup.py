@@ -65,8 +65,8 @@ def load_probe(checkpoint: Checkpoint, folder: Path | None = None) -> Probe:
         )
     if trained.template_hash != loaded.template_hash:
         logger.warning("The probe was trained with another chat template, which may shift scores.")
-    for basis, heads in probe.bases.items():
-        if NO_PROSE[basis] in heads.card.notes:
+    for basis in probe.bases:
+        if probe.met_no_prose(basis):
             logger.warning("%s: %s", probe.name_of(CLAIMS, basis), NO_PROSE[basis])
     return probe
 
