@@ -1,10 +1,12 @@
 """Turns what was asked into a job for the engine, or refuses it. Shared by HTTP and `ask`."""
 
+import asyncio
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from app.answering.checker import Checker, Existing
 from app.answering.composing import Rules
@@ -17,9 +19,11 @@ from app.answering.policy import Policy
 from app.engine.interface import Engine, Request, Sampling
 from app.errors import RequestError
 from app.scoring.detector import Detector
+from app.scoring.earlier_turns import EarlierTurns, only_ask
 from app.scoring.passages import holds_passages
 from app.scoring.routing import ScoringOptions
 from app.scoring.transcript import context_of, tapped
+from app.scoring.verdict import Claim
 from app.text.conversation import Conversation
 from app.text.prompt import Prompt, PromptBuilder
 from app.text.sources import Message, with_sources
@@ -65,13 +69,18 @@ class Answerer(Checker):
         options = replace(options, policy=self._under_thresholds(options.policy, options.n))
         with self._blaming_sources(conversation):
             plan = self._chat_plan(conversation, options)
-        plan = self._with_verifier(plan, conversation, options.policy)
+        plan = self._with_history(plan, conversation, options.policy)
 
         def replan(feedback: Sequence[Message]) -> list[Plan]:
             """The sources stay the first try's: what a retry is told is none."""
             turns = with_sources(plan.prompt.turns, conversation.sources or ())
             longer = self._chat_plan(replace(conversation, messages=[*turns, *feedback]), options)
-            longer = replace(longer, prompt_context=plan.prompt_context, grounded=plan.grounded)
+            longer = replace(
+                longer,
+                prompt_context=plan.prompt_context,
+                grounded=plan.grounded,
+                earlier_turns=plan.earlier_turns,
+            )
             return self._choices([longer], replace(options, n=1))[0]
 
         job = self._job([plan], options, self._own_rules(conversation, options.policy), replan)
@@ -100,7 +109,7 @@ class Answerer(Checker):
             if self.verifier is None or error.code != _TOO_LONG:
                 raise
             return self._verified(conversation, reply, policy, unless_sources=error)
-        plan, tokenizer = self._with_verifier(plan, conversation, policy), self.prompts.tokenizer
+        plan, tokenizer = self._with_history(plan, conversation, policy), self.prompts.tokenizer
         writer = EngineWriter(self.engine, tokenizer, [[plan]], policy, calls=reply.calls)
         job = Job(writer, self._own_rules(conversation, policy).without_note(), plan.prompt.turns)
         job.notices = notices(conversation, plan)
@@ -116,6 +125,26 @@ class Answerer(Checker):
     def _with_verifier(self, plan: Plan, conversation: Conversation, policy: Policy) -> Plan:
         fingerprint = self.engine.model.checkpoint.fingerprint
         return replace(plan, grounded=self._grounded(conversation, policy, fingerprint))
+
+    def _with_history(self, plan: Plan, conversation: Conversation, policy: Policy) -> Plan:
+        """Return the plan with the conversation as the verifier and the probe each read it."""
+        plan = self._with_verifier(plan, conversation, policy)
+        if not (plan.detector and plan.scoring_options) or only_ask(plan.prompt.turns):
+            return plan
+        read = partial(self._claims_of, conversation)
+        return replace(plan, earlier_turns=EarlierTurns(plan.prompt.turns, read))
+
+    async def _claims_of(
+        self, conversation: Conversation, turns: Sequence[Message], text: str
+    ) -> Sequence[Claim]:
+        """Return the claims of a text, read as the reply to these turns from memory."""
+        asked = Conversation(turns, template_options=conversation.template_options)
+        plan = await asyncio.to_thread(self._reading, asked, Existing(text), Policy())
+        assert plan.scoring_options
+        plan = replace(plan, scoring_options=replace(plan.scoring_options, sources="none"))
+        writer = EngineWriter(self.engine, self.prompts.tokenizer, [[plan]], Policy())
+        (choice,) = await Job(writer, Rules(Policy()), turns).result()
+        return choice.reply.verdict.claims or ()
 
     def _chat_plan(self, conversation: Conversation, options: Options) -> Plan:
         prompt = self._render(conversation)

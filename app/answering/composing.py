@@ -107,8 +107,8 @@ class Composer:
         return reply if own.shown.content == own.turn.content and not own.withheld else own
 
     def _new_judge(self, policy: Policy) -> Judge:
-        rules, grounded = self._rules, self._generation.grounded
-        return Judge(grounded, policy, rules.unscored, is_json=rules.is_json)
+        rules = self._rules
+        return Judge(self._generation, policy, rules.unscored, is_json=rules.is_json)
 
     def _reply(self, written: Written, judged: Judgement) -> Reply:
         assert written.finish_reason

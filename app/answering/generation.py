@@ -106,7 +106,7 @@ class EngineGeneration(Generation):
         live: bool,
     ) -> None:
         super().__init__(plan.grounded)
-        self.plan = plan
+        self.plan, self.earlier_turns = plan, plan.earlier_turns
         self.meter = Meter(len(plan.request.prompt))
         self.handles: Sequence[Handle] = ()
         self._live = live

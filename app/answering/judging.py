@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from app.answering.assistant_prefill import sentence_after_prefill, verdict_after_prefill
 from app.answering.policy import Policy
 from app.answering.probing import without_heads
-from app.answering.writing import Probed, Written
+from app.answering.writing import Generation, Probed, Written
 from app.scoring.claims import Sentence
+from app.scoring.earlier_turns import UnreadTurnError
 from app.scoring.verdict import HARMLESS, Claim, Verdict
 from app.scoring.verifying import Grounded, Verification, VerifierError, unread
 from probes.card import CLAIMS
@@ -31,31 +32,35 @@ class Judge:
     """Follows one reply on the event loop."""
 
     def __init__(
-        self, grounded: Grounded | None, policy: Policy, unscored: Verdict, *, is_json: bool
+        self, generation: Generation, policy: Policy, unscored: Verdict, *, is_json: bool
     ) -> None:
         """`unscored` is the verdict where neither a probe nor the verifier has a say."""
-        self._grounded, self._policy, self._unscored = grounded, policy, unscored
-        self._is_json = is_json
+        self._grounded, self._earlier_turns = generation.grounded, generation.earlier_turns
+        self._policy, self._unscored, self._is_json = policy, unscored, is_json
         self._verification: Verification | None = None  # Once the basis is known to be `sources`.
-        self._placed: list[Sentence] = []  # Its sentences, at their places in the content.
+        self._placed: list[Sentence] = []  # Final sentences, at their places in the content.
         self._failed = False
 
     def so_far(self, written: Written) -> Sequence[Sentence]:
         """Return the sentences that are final. Offsets are into the content."""
-        probed = written.probed
-        by_probe = probed and not (self._verification or (self._grounded and probed.defers))
-        return probed.sentences if probed and by_probe else self._placed
+        probed = self._by_probe(written)
+        return probed.sentences if probed and not self._earlier_turns else self._placed
 
     async def advance(self, written: Written) -> None:
-        if self._failed or not self._grounded:
+        if self._failed:
             return
+        grounded = self._grounded
         try:
-            if self._verification is None and await self._on_sources(self._grounded, written):
-                self._verification = Verification(self._grounded, is_json=self._is_json)
+            if grounded and not self._verification and await self._on_sources(grounded, written):
+                self._verification = Verification(grounded, is_json=self._is_json)
             if self._verification:
                 await _verify(self._verification, written)
                 self._place(self._verification, written)
-        except VerifierError:
+            elif self._earlier_turns and (probed := self._by_probe(written)):
+                for each in probed.sentences[len(self._placed) :]:
+                    claim = each.claim and await self._earlier_turns.capped(each.claim)
+                    self._placed.append(replace(each, claim=claim))
+        except (VerifierError, UnreadTurnError):
             self._failed = True
 
     async def finish(self, written: Written) -> Judgement:
@@ -68,6 +73,12 @@ class Judge:
         content, placed = written.turn.content, self.so_far(written)
         return Judgement([*placed, *unread(content, placed, len(content))], FAILED)
 
+    def _by_probe(self, written: Written) -> Probed | None:
+        """Return what the probe has made of the reply, unless the verifier is to judge it."""
+        probed = written.probed
+        defers = self._verification or (self._grounded and probed and probed.defers)
+        return None if defers else probed
+
     async def _on_sources(self, grounded: Grounded, written: Written) -> bool:
         if written.probed:
             return written.probed.defers
@@ -79,7 +90,11 @@ class Judge:
         if self._verification:
             return self._verified(self._verification, written)
         if (probed := written.probed) and probed.verdict:
-            return Judgement(probed.sentences, probed.verdict, probed.certified, probed.is_json)
+            verdict = probed.verdict
+            if self._earlier_turns and verdict.claims:
+                claims = [await self._earlier_turns.capped(each) for each in verdict.claims]
+                verdict = verdict.with_claims(claims)
+            return Judgement(self.so_far(written), verdict, probed.certified, probed.is_json)
         verdict = self._unscored.of_call() if written.turn.calls else self._unscored
         if not self._policy.withholds_unchecked:
             return Judgement((), verdict)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from app.engine.interface import Request
 from app.scoring.detector import Detector
+from app.scoring.earlier_turns import EarlierTurns
 from app.scoring.routing import ScoringOptions
 from app.scoring.transcript import Given
 from app.scoring.verifying import Grounded
@@ -19,6 +20,7 @@ class Plan:
     scoring_options: ScoringOptions | None  # None: no probe scores the reply.
     prompt_context: PromptContext = field(default_factory=PromptContext)
     grounded: Grounded | None = None  # None: no verifier reads the reply.
+    earlier_turns: EarlierTurns | None = None  # None: they state nothing that it could repeat.
     logprobs: bool = False
     given: Given | None = None
     prefill: Request | None = None  # Reads the turn's first words, which end `request`'s prompt.

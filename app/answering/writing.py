@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from app.scoring.claims import Sentence
+from app.scoring.earlier_turns import EarlierTurns
 from app.scoring.verdict import Verdict
 from app.scoring.verifying import Grounded
 from app.text.sources import Message
@@ -87,6 +88,7 @@ class Generation:
 
     def __init__(self, grounded: Grounded | None, written: Written | None = None) -> None:
         self.grounded = grounded  # What it answers, as the verifier sees that. None: none does.
+        self.earlier_turns: EarlierTurns | None = None  # As the probe sees them.
         self.written = written or Written()
         self.error: BaseException | None = None
         self.wake: Callable[[], None] = lambda: None

@@ -133,8 +133,10 @@ class ClaimScorer:
         sentence = Sentence(segment, kind, unfinished=unfinished)
         if kind != "claim" or self._is_worked:
             return sentence
-        claim = self._scored(so_far, span, sentence)
-        sentence = replace(sentence, claim=claim and self._mentions.capped(claim))
+        if claim := self._scored(so_far, span, sentence):
+            sentence = replace(sentence, claim=self._mentions.capped(claim))
+            if claim.path is None:  # Equal values under two keys of JSON are two facts.
+                self._mentions.add(claim)
         first = self._first_answer(so_far, span, CLEAR_ANSWER)
         self._has_answered |= first is not None
         if self._skill and first and not self.waits:

@@ -99,6 +99,14 @@ class Verdict:
         blank = Verdict("skipped", reason="tool_call", basis=self.basis)
         return replace(blank, claims=self.claims, independence=self.independence)
 
+    def with_claims(self, claims: Sequence[Claim]) -> "Verdict":
+        """Return the verdict with new probabilities for the same claims."""
+        if self.status == "scored" and self.skill == CLAIMS:
+            return self.resting_on(claims)
+        answer = self.answer and (self.answer.start, self.answer.end)
+        own = (d.probability for c in claims for d in c.details if (d.start, d.end) == answer)
+        return replace(self, claims=tuple(claims), probability=next(own, self.probability))
+
     def resting_on(self, claims: Sequence[Claim]) -> "Verdict":
         """Return the verdict on these claims. Their least likely part stands for the answer."""
         parts = [(part, claim.call) for claim in claims for part in claim.details or (claim,)]
