@@ -14,7 +14,7 @@ DEEPEST = 64  # Elements that are nested deeper are read as if they were empty.
 _ATTRIBUTE = re.compile(r"""\s++([\w:.@-]++)(?:\s*+=\s*+("[^"<]*+"|'[^'<]*+'|[^\s"'<>]++))?""")
 _MARKUP = re.compile(
     r"`[^`\n]{1,200}+`"  # Code, in which a tag is text.
-    r"|(?P<struck>(?<!~)~~(?=[^\s~])(?:[^~\n]|\n(?!\r?\n)){1,2000}+(?<=\S)~~)"
+    r"|(?P<struck>(?<!~)~~(?=[^\s~])(?>(?:[^~\n]|\n(?!\r?\n)){1,2000})(?<=\S)~~)"
     r"|<(?P<comment>!--)|<(?P<doctype>!(?i:doctype))[^<>]*+>"
     rf"|<(?P<closes>/)?(?P<name>[a-zA-Z][\w-]*+)(?P<attributes>(?:{_ATTRIBUTE.pattern})*+)\s*+/?>"
 )

@@ -18,8 +18,8 @@ _ITEM = re.compile(f"{_QUOTED}|{_BARE}", re.DOTALL)
 # A space will do between quoted items: NumPy prints ['a' 'b'], which Python would read as ['ab'].
 _AFTER_ITEM = r"""(?:\s*+,\s*+|\s++(?=['"])|\s*+(?=\]))"""
 _FLAT_LIST = re.compile(
-    rf"\[\s*+(?:(?:{_QUOTED}|{_BARE}){_AFTER_ITEM})*+\]"
-    rf"|[({{]\s*(?:{_QUOTED}\s*,\s*)++{_QUOTED}?\s*[)}}]",
+    rf"\[\s*+(?>(?:(?:{_QUOTED}|{_BARE}){_AFTER_ITEM})*)\]"
+    rf"|[({{]\s*(?>(?:{_QUOTED}\s*,\s*)+){_QUOTED}?\s*[)}}]",
     re.DOTALL,
 )
 _STRUCTURE = re.compile(r"""\[[\s\[]*['"{]|\{\s*['"]""")
