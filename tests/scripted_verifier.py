@@ -30,6 +30,7 @@ class ScriptedVerifier:
 
     def reset(self):
         self.batches, self.waiting, self.failure = [], 0, None
+        self.answers_nothing = False  # Then no short answer, read alone, is supported.
         self.gate.set()
 
     @property
@@ -65,15 +66,18 @@ class _Check:
             verifier.waiting -= 1
         if verifier.failure:
             raise verifier.failure
-        return [self._finding(query.claim, of_call) for query in queries]
+        return [self._finding(query, of_call) for query in queries]
 
-    def _finding(self, claim, of_call):
+    def _finding(self, query, of_call):
+        claim = query.claim
         known = " ".join([*(self._sources or ()), *(self._said if of_call else self._in_turns)])
         details = [
             (*fact.span(), SUPPORTED if fact[0] in known else UNSUPPORTED)
             for fact in _FACT.finditer(claim)
         ]
         probability = min((own for _, _, own in details), default=SUPPORTED)
+        if query.is_answer and self._verifier.answers_nothing:
+            probability = UNSUPPORTED
         kind = next((kind for mark, kind in KINDS.items() if mark in claim), "claim")
         evidence = self._evidence(claim, "supports" if probability > 0.5 else "contradicts")
         log_odds = float(log_odds_of(probability))

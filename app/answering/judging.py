@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from app.answering.assistant_prefill import sentence_after_prefill, verdict_after_prefill
 from app.answering.policy import Policy
 from app.answering.probing import without_heads
-from app.answering.writing import Generation, Probed, Written
+from app.answering.writing import Probed, Written
 from app.scoring.claims import Sentence
-from app.scoring.earlier_turns import UnreadTurnError
+from app.scoring.earlier_turns import EarlierTurns, UnreadTurnError
 from app.scoring.verdict import HARMLESS, Claim, Verdict
 from app.scoring.verifying import Grounded, Verification, VerifierError, unread
 from probes.card import CLAIMS
@@ -32,11 +32,17 @@ class Judge:
     """Follows one reply on the event loop."""
 
     def __init__(
-        self, generation: Generation, policy: Policy, unscored: Verdict, *, is_json: bool
+        self,
+        grounded: Grounded | None,
+        policy: Policy,
+        unscored: Verdict,
+        *,
+        is_json: bool,
+        earlier_turns: EarlierTurns | None = None,
     ) -> None:
         """`unscored` is the verdict where neither a probe nor the verifier has a say."""
-        self._grounded, self._earlier_turns = generation.grounded, generation.earlier_turns
-        self._policy, self._unscored, self._is_json = policy, unscored, is_json
+        self._grounded, self._policy, self._unscored = grounded, policy, unscored
+        self._is_json, self._earlier_turns = is_json, earlier_turns
         self._verification: Verification | None = None  # Once the basis is known to be `sources`.
         self._placed: list[Sentence] = []  # Final sentences, at their places in the content.
         self._failed = False

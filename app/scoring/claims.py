@@ -40,6 +40,7 @@ class Sentence:
     kind: str = "unread"  # Or claim, language, refusal or other. The last two assert nothing.
     claim: Claim | None = None
     unfinished: bool = False  # The reply ends within it, where a score can be far too high.
+    answer: str = ""  # The short answer that a skill has found in it.
 
     @property
     def is_unchecked(self) -> bool:
@@ -225,7 +226,8 @@ class ClaimScorer:
         details = [each for each in others if not overlap((each.start, each.end), span.place)]
         details.append(_detail(trace, span, answer.probability))
         probability = joint([each.probability for each in details], self.independence)
-        return replace(sentence, claim=self._claim(trace, segment, probability, details))
+        claim = self._claim(trace, segment, probability, details)
+        return replace(sentence, claim=claim, answer=trace.text[span.start : span.end])
 
     def _claim(
         self, trace: Trace, segment: Segment, probability: float, details: Sequence[Detail]

@@ -13,15 +13,19 @@ from app.scoring.verdict import Claim, Detail, Verdict
 from app.text.sentences import Segment
 from app.text.sources import Message, sources_given
 from app.text.tool_calls import ToolCall
-from app.verifier.card import Stacking
+from app.verifier.card import Stacking, VerifierCard
 from app.verifier.finding import Finding
+from app.verifier.inputs import Query
 from app.verifier.verifier import Verifier
 from probes.card import CLAIMS, GREEDY, digest_of
+from probes.context import words_of
 from probes.linear import log_odds_of, sigmoid
 
 logger = logging.getLogger(__name__)
 
 LONG_TEXT = 4096  # Characters. Cutting more into sentences would hold up the event loop.
+ANSWER_WEIGHT = 0.75  # Of a short answer's log-odds, where they are below those of its sentence.
+LONGEST_STUB = 2  # Words. A sentence that is cut off so early has asserted nothing yet.
 
 
 class VerifierError(Exception):
@@ -128,9 +132,13 @@ class Verification:
             parts = self._writer.advance(text, finished=finished)
         if not parts:
             return
-        findings = await self._grounded.findings(parts)
         rivals = {each.segment.end: each.claim for each in probed}
-        for part, finding in zip(parts, findings, strict=True):
+        answers = {each.segment.end: each.answer for each in probed}
+        alone = [_answer_of(part, answers.get(part.segment.end)) for part in parts]
+        found = await self._grounded.findings([*parts, *alone])
+        for part, finding, of_answer in zip(parts, found, found[len(parts) :], strict=False):
+            if finding and of_answer:
+                finding = _as_answer(finding, of_answer, self._grounded.card)
             stacking, rival = self._grounded.stacking, rivals.get(part.segment.end)
             if finding and stacking and rival and rival.basis == "sources":
                 finding, self.stacked = _stacked(finding, stacking, rival.probability), True
@@ -184,7 +192,7 @@ def _sentence(
     kind = "claim" if is_value and finding.kind != "language" else finding.kind
     if segment.form in ("code", "key"):  # It was not trained to score either.
         return Sentence(segment, "unread" if kind in ("claim", "language") else "other")
-    if kind != "claim":
+    if kind != "claim" or (unfinished and _is_stub(part)):
         return Sentence(segment, kind, unfinished=unfinished)
     claim = Claim(
         text[segment.start : segment.end],
@@ -200,6 +208,14 @@ def _sentence(
     return Sentence(segment, kind, claim, unfinished)
 
 
+def _is_stub(part: Worded) -> bool:
+    """Whether it is the mere opening of a later sentence, which would be read as a bare answer."""
+    query = part.query
+    if not (query and query.earlier) or part.segment.form != "sentence":
+        return False
+    return len(query.claim.split()) <= LONGEST_STUB and not any(map(str.isdigit, query.claim))
+
+
 def _details(text: str, part: Worded, finding: Finding) -> tuple[Detail, ...]:
     if part.lead is None:
         return ()
@@ -211,13 +227,34 @@ def _details(text: str, part: Worded, finding: Finding) -> tuple[Detail, ...]:
     )
 
 
-def _stacked(finding: Finding, stacking: Stacking, probed: float) -> Finding:
-    """Return the finding with the verifier's and the probe's scores combined.
+def _answer_of(part: Worded, answer: str | None) -> Worded:
+    """Return what reads a sentence's short answer alone, if it has one and says more."""
+    says_more = answer and part.query and words_of(part.query.claim) != words_of(answer)
+    return Worded(part.segment, Query(answer, is_answer=True) if answer and says_more else None)
 
-    Each detail keeps its share of the doubt.
+
+def _as_answer(finding: Finding, of_answer: Finding, card: VerifierCard) -> Finding:
+    """Return the finding, lowered if the sources do not give its answer to the question.
+
+    A sentence can be supported and answer another question than was asked. An answer never raises
+    it, or it would vouch for whatever else the sentence says.
     """
+    if of_answer.log_odds >= finding.log_odds:
+        return finding
+    log_odds = finding.log_odds + ANSWER_WEIGHT * (of_answer.log_odds - finding.log_odds)
+    lowered = replace(_rescored(finding, card.calibrated(log_odds)), log_odds=log_odds)
+    is_overturned = lowered.probability < 0.5 <= finding.probability
+    return replace(lowered, evidence=of_answer.evidence) if is_overturned else lowered
+
+
+def _stacked(finding: Finding, stacking: Stacking, probed: float) -> Finding:
+    """Return the finding with the verifier's and the probe's scores combined."""
     log_odds = stacking.verifier * finding.log_odds + stacking.probe * log_odds_of(probed)
-    probability = float(sigmoid(log_odds + stacking.intercept))
+    return _rescored(finding, float(sigmoid(log_odds + stacking.intercept)))
+
+
+def _rescored(finding: Finding, probability: float) -> Finding:
+    """Each detail keeps its share of the doubt."""
     scale = (1 - probability) / max(1 - finding.probability, 1e-12)
     details = tuple((start, end, 1 - (1 - own) * scale) for start, end, own in finding.details)
     return replace(finding, probability=probability, details=details)

@@ -43,6 +43,7 @@ class Query:
 
     claim: str
     earlier: str = ""  # The end of the reply so far: the noun behind "it", or a table's header.
+    is_answer: bool = False  # It is a short answer, cut out of its sentence.
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ class Context:
         ids += self._notes(claim, earlier, claimed, given)
         is_bare = len(own) <= SHORT_CLAIM and (self._user == CALL or _is_a_phrase(claim, earlier))
         separator = [tokens.separator]
-        ids += separator + self._user_ids if is_bare else self._user_ids + separator
+        with_question = is_bare or query.is_answer
+        ids += separator + self._user_ids if with_question else self._user_ids + separator
         return Input(tokens.segment(ids + own, tuple(sees)), places, 1 + len(ids), offsets, echoes)
 
     def _closest(self, ranked: Sequence[int], room: int) -> list[int]:

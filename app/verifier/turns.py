@@ -64,4 +64,17 @@ async def pasted(tokens: Tokens, read: Read, turn: str, parts: Sequence[Statemen
                 found.setdefault(index, logits.of_span(PASTED, *span) > 0)
             if found[own[0] if order.step < 0 else own[-1]]:
                 break
-    return [found.get(index, True) for index in range(len(parts))]
+    marks = [found.get(index, True) for index in range(len(parts))]
+    if marks and _closes_by_asking(turn, parts[-1], all(marks)):
+        marks[-1] = False
+    return marks
+
+
+def _closes_by_asking(turn: str, last: Statement, says_nothing_else: bool) -> bool:
+    """The head can take a question for more of its passage, and its premise would then be support.
+
+    One that lacks its question mark is an unpunctuated paragraph after the passage.
+    """
+    before, own = turn[: last.start], turn[last.start : last.end]
+    is_apart = before[len(before.rstrip()) :].count("\n") > 1
+    return own.endswith("?") or (says_nothing_else and is_apart and own[-1:].isalnum())

@@ -141,7 +141,7 @@ def _evidence(
 
 def _part(query: Query, match: re.Match[str]) -> Query:
     before = query.claim[max(match.start() - 300, 0) : match.start()]
-    return Query(match[0], before or query.earlier)
+    return replace(query, claim=match[0], earlier=before or query.earlier)
 
 
 def _whole(parts: Sequence[Query], findings: Sequence[Finding]) -> Finding:

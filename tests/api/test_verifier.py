@@ -117,6 +117,33 @@ def test_a_short_answer_keeps_its_skill_and_span(tmp_path):
         assert [claim for each in chunks for claim in each.get("claims", ())] == verdict["claims"]
 
 
+def test_an_answer_that_the_sources_do_not_give_to_the_question_lowers_its_claim(tmp_path):
+    reading = planted.with_probe(tmp_path, skills={"reading": "sources"}, span_planted=True)
+    with serving.serve(*reading, verifier=(verifier := ScriptedVerifier())) as server:
+        for words in ("14 euros", "ferry"):
+            server.engine.dictate(words, fake_engine.axis(planted.ANSWER), tap=planted.TAP)
+        assert answer(server, RIGHT)["correctness"]["probability"] == SUPPORTED
+        assert answer(server, WRONG)["correctness"]["probability"] == UNSUPPORTED  # Never raised.
+        verifier.answers_nothing = True
+        verdict = answer(server, f"{RIGHT} It goes to Brisk.")["correctness"]
+        lowered, other = verdict["claims"]
+        assert UNSUPPORTED < lowered["probability"] <= lowered["details"][0]["probability"] < 0.5
+        assert (lowered["evidence"]["stance"], other["probability"]) == ("contradicts", SUPPORTED)
+        server.script(f"{RIGHT} It goes to Brisk.")
+        chunks = [each["choices"][0] for each in server.stream(sources=SOURCES)]
+        assert [claim for each in chunks for claim in each.get("claims", ())] == verdict["claims"]
+
+
+@pytest.mark.parametrize(
+    ("stub", "is_claim"), [("The Royal", False), ("At 9", True), ("It goes to Leeds", True)]
+)
+def test_a_sentence_cut_off_at_its_first_words_gets_no_number(verified, stub, is_claim):
+    reply, cut = f"{RIGHT} {stub} Cutoff here.", {"stop": " Cutoff"}
+    assert texts(answer(verified, reply, **cut)["correctness"]) == [RIGHT, stub][: 1 + is_claim]
+    shown = answer(verified, reply, **cut, correctness={"min_probability": 0.5})
+    assert shown["message"]["content"] == RIGHT
+
+
 def test_with_no_probe_only_replies_from_sources_are_scored(probe):
     with serving.serve(probe[0], verifier=ScriptedVerifier()) as server:
         assert answer(server, RIGHT)["correctness"]["probability"] == SUPPORTED

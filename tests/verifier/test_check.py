@@ -153,6 +153,20 @@ def test_sources_are_all_but_what_the_user_and_the_assistant_say(verifier):
     assert grounding.situation == "Is it never open? I was told that it is free."
 
 
+@pytest.mark.parametrize(
+    ("ending", "situation"),
+    [
+        (" When did pier no. 2 close?", "When did pier no. 2 close?"),
+        ("\n\nwhen did pier no. 2 close", "when did pier no. 2 close"),
+        ("\n\nSo did pier no. 2.", ""),
+    ],
+)
+def test_a_closing_question_is_no_source_whatever_the_head_says(verifier, ending, situation):
+    turn = f"The pier is closed.\nIt was old.{ending}"
+    grounding, _ = grounded(verifier, [{"role": "user", "content": turn}])
+    assert grounding.situation == situation
+
+
 def test_of_a_long_pasted_passage_only_the_ends_are_encoded(verifier):
     turn = "\n".join(["Is it open?", *OTHERS, "What costs more?"])
     grounding, windows = grounded(verifier, [{"role": "user", "content": turn}])
