@@ -156,9 +156,9 @@ def test_sources_are_all_but_what_the_user_and_the_assistant_say(verifier):
 @pytest.mark.parametrize(
     ("ending", "situation"),
     [
-        (" When did pier no. 2 close?", "When did pier no. 2 close?"),
-        ("\n\nwhen did pier no. 2 close", "when did pier no. 2 close"),
-        ("\n\nSo did pier no. 2.", ""),
+        (" When did pier 2.5 close?", "When did pier 2.5 close?"),
+        ("\n\nwhen did pier 2.5 close", "when did pier 2.5 close"),
+        ("\n\nSo did pier 2.5.", ""),
     ],
 )
 def test_a_closing_question_is_no_source_whatever_the_head_says(verifier, ending, situation):
