@@ -211,3 +211,11 @@ def work(passage):
 )
 def test_work_grows_no_faster_than_the_source(opening, repeated):
     assert work(opening + repeated * 600) <= 3.6 * work(opening + repeated * 200)
+
+
+def test_a_paragraph_in_lower_case_is_no_part_of_the_one_before_unless_that_is_unfinished():
+    def texts(passage):
+        return [each.text for each in statements(passage)]
+
+    assert texts("It is closed.\n\nwhy is it closed?") == ["It is closed.", "why is it closed?"]
+    assert texts("It is closed\n\nin winter.") == ["It is closed in winter."]

@@ -18,6 +18,7 @@ NARROWEST_WRAP = 40  # Columns. Shorter lines were broken on purpose.
 DEEPEST_ESCAPE = 3  # JSON in a string in JSON, and so on.
 
 _LINE = re.compile(r"[^\n\r]+")
+_CLOSING = ".!?)]\"”"  # What a paragraph ends in.
 _SPACED = re.compile(r"[,;] |  ")  # As prose is, and as a header of CSV is not.
 _ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,2}[.)])\s")
 _NUMBER = re.compile(r"\d{1,3}[.)]\s+(?=\S)")
@@ -79,7 +80,7 @@ def _of_lines(text: str, heading: str, *, is_first: bool) -> tuple[list[Statemen
         found += [replace(row, text=_clean(row.text)) for row in rows]
         if rows:
             continue
-        (start, line), index = _unwrapped(lines, index)
+        (start, line), index = _unwrapped(text, lines, index)
         is_title = is_first and start == lines[0][0] and line.rstrip()[-1].isalnum()
         is_heading = line.startswith("#") or (is_title and not _ITEM.match(line))
         lead_in = lead_in if _ITEM.match(line) else ""
@@ -103,7 +104,7 @@ def _trimmed(line: Line) -> Line:
     return start + len(text) - len(kept), kept.rstrip(" ")  # A tab may end an empty cell.
 
 
-def _unwrapped(lines: list[Line], index: int) -> tuple[Line, int]:
+def _unwrapped(text: str, lines: list[Line], index: int) -> tuple[Line, int]:
     """Join a line to those that only a margin parted from it. Return it, and the next index."""
     start, last = lines[index]
     parts, end = [last], start + len(last)
@@ -112,6 +113,8 @@ def _unwrapped(lines: list[Line], index: int) -> tuple[Line, int]:
         was_full = len(last) >= max(NARROWEST_WRAP, len(line) - len(line.split(" ")[0]) - 12)
         goes_on = line[0].islower() or (was_full and len(last) <= 130 and last[-1] not in ".!?:")
         if not goes_on or at - end > 12 or last.startswith("#") or _STARTS_A_BLOCK.match(line):
+            break
+        if text.count("\n", end, at) > 1 and last[-1] in _CLOSING:  # Not mere double spacing.
             break
         if not _SPACED.search(line) and table_at(lines[index : index + 3], 0, "")[0]:
             break
