@@ -15,7 +15,7 @@ from training.examples import JudgedReply
 
 LEVELS = ("detail", "claim", "reply")
 CLAIM_FIGURES = {
-    "labelled": "AnnotatedReply",
+    "labelled": "Marked",
     "accuracy": "Share right",
     "auc": "AUC",
     "auc_low": "  95% interval from",

@@ -12,7 +12,7 @@ from training.verifier.replies import Judged
 MOST_VAGUE = 0.2  # Of the wrong replies. Past it, the marked claims are mostly the right ones.
 LEVELS = {"claims": "", "replies": "reply_"}  # With the prefix of their figures' names.
 NAMES = {
-    "labelled": "AnnotatedReply",
+    "labelled": "Marked",
     "accuracy": "Share right",
     "auc": "AUC",
     "auc_low": "  95% interval from",
