@@ -61,7 +61,7 @@ class Mentions:
             wording = Wording.of(detail.text)
             firsts = (p for said, p in repeated.items() if wording.mentions(said))
             details.append(replace(detail, probability=min([detail.probability, *firsts])))
-        caps = [each.probability for each in (claim, *details)]
+        caps = [claim.probability, *(each.probability for each in details)]
         # A name that is no detail here is what the claim is about, unless it has no other.
         caps += [p for said, p in repeated.items() if not details or _has_digit(said.spaced)]
         caps += [

@@ -18,7 +18,7 @@ NARROWEST_WRAP = 40  # Columns. Shorter lines were broken on purpose.
 DEEPEST_ESCAPE = 3  # JSON in a string in JSON, and so on.
 
 _LINE = re.compile(r"[^\n\r]+")
-_CLOSING = ".!?)]\"”"  # What a paragraph ends in.
+_CLOSING = '.!?)]"”'  # What a paragraph ends in.
 _SPACED = re.compile(r"[,;] |  ")  # As prose is, and as a header of CSV is not.
 _ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,2}[.)])\s")
 _NUMBER = re.compile(r"\d{1,3}[.)]\s+(?=\S)")

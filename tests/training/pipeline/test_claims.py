@@ -15,7 +15,6 @@ from probes import folder
 from probes.card import Certificate, Conditions, Decoding
 from training import metrics
 from training.collecting import scoring, workers
-from training.fitting import meta_learner
 from training.measuring.claims import ClaimSection
 from training.pipeline import tasks
 
@@ -39,7 +38,6 @@ def faked(monkeypatch, new_home):
     for module in (workers, scoring):
         monkeypatch.setattr(module, "load_engine", load)
     monkeypatch.setattr(metrics, "RESAMPLES", 50)
-    monkeypatch.setattr(meta_learner, "STEPS", 60)
     return engines
 
 
