@@ -154,8 +154,16 @@ class Server:
     @property
     def prompt(self):
         """The last prompt, as text."""
+        return self._text_of(self.requests[-1])
+
+    @property
+    def chat_prompt(self):
+        """The last prompt that a reply was written to. Earlier turns may be read after it."""
+        return self._text_of([each for each in self.requests if each.forced is None][-1])
+
+    def _text_of(self, request):
         tokenizer = self.service.answerer.prompts.tokenizer
-        return tokenizer.decode(self.requests[-1].prompt, skip_special_tokens=False)
+        return tokenizer.decode(request.prompt, skip_special_tokens=False)
 
     def send(self, *, window=None, **body):
         """Sends a chat request over a bare socket, which it returns, and reads nothing."""

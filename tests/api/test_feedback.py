@@ -138,9 +138,7 @@ def test_a_doubtful_reply_gets_a_note_that_the_model_never_sees(recording, as_pa
 
     sent = [{"type": "text", "text": content}] if as_parts else content + "\n"
     answer(recording, messages=[*QUESTION, {"role": "assistant", "content": sent}, *QUESTION])
-    while recording.requests[-1].forced:  # The earlier turn, read again for its first score.
-        recording.requests.pop()
-    assert "assistant\nOslo<|im_end|>" in recording.prompt
+    assert "assistant\nOslo<|im_end|>" in recording.chat_prompt
     assert lines(recording)[-1]["messages"][1] == {"role": "assistant", "content": "Oslo"}
 
 

@@ -101,10 +101,10 @@ def test_an_example_brings_its_sources_and_a_new_chat_forgets_both(page, claims)
     button(page, "From sources").click()
     expect(page.locator("#log .claim")).to_have_count(1)
     expect(page.locator(".verdict")).to_be_visible()
-    assert "Korsvik ferry" in claims.prompt
+    assert "Korsvik ferry" in claims.chat_prompt
     button(page, "New chat").click()
     expect(ask(page)).to_have_text("Nothing to check The reply states no fact.")
-    assert "ferry" not in claims.prompt
+    assert "ferry" not in claims.chat_prompt
 
 
 def test_the_claim_threshold_drops_or_marks(page, claims):
@@ -128,8 +128,8 @@ def test_a_withheld_turn_is_never_called_right_and_leaves_the_history_whole(page
     expect(page.locator(".assistant > .text")).to_have_text(ABSTENTION)
     assert page.locator("#log .likely").count() == 0
     ask(page, "And then?")
-    assert "Who was he?" not in claims.prompt
-    assert ABSTENTION not in claims.prompt
+    assert "Who was he?" not in claims.chat_prompt
+    assert ABSTENTION not in claims.chat_prompt
 
 
 def test_an_unscored_reply_says_why_and_never_passes_a_threshold_silently(page, claims):
@@ -173,7 +173,7 @@ def test_the_chat_its_options_and_a_half_typed_question_outlast_a_reload_and_the
     assert page.inner_html("#log") == drawn
     expect(page.get_by_label("Your message")).to_have_value("And th")
     ask(page, "And then?")
-    assert REPLY in claims.prompt
+    assert REPLY in claims.chat_prompt
 
 
 def test_a_double_click_sends_once_and_stop_keeps_the_question(page, claims):
@@ -186,7 +186,7 @@ def test_a_double_click_sends_once_and_stop_keeps_the_question(page, claims):
     expect(page.locator(".failure")).to_contain_text("You stopped this reply.")
     claims.engine.release()
     ask(page, "Go on.")
-    assert "Who was he?" in claims.prompt
+    assert "Who was he?" in claims.chat_prompt
 
 
 @pytest.mark.parametrize("cut", ["connection", "reload"])
@@ -248,7 +248,7 @@ def test_a_question_that_was_stopped_before_any_text_is_not_asked_again(page, cl
     expect(page.get_by_label("Your message")).to_be_focused()
     claims.engine.release()
     ask(page, "And she?")
-    assert "Who was he?" not in claims.prompt
+    assert "Who was he?" not in claims.chat_prompt
 
 
 def test_sources_that_are_too_long_are_named_until_they_are_cut(page, claims):
