@@ -3,7 +3,7 @@
     python -m benchmarks.repeats DATA [--limit N] [serve's flags]
 
 DATA holds facts/people.test.jsonl.gz and facts/films.test.jsonl.gz. Each of their best-known
-subjects gets a true sentence, and an invented one with another subject's year or director.
+subjects gets a true sentence, and an invented one with an earlier year or another film's director.
 """
 
 import argparse

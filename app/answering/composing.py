@@ -107,11 +107,8 @@ class Composer:
         return reply if own.shown.content == own.turn.content and not own.withheld else own
 
     def _new_judge(self, policy: Policy) -> Judge:
-        rules, grounded, earlier = (
-            self._rules,
-            self._generation.grounded,
-            self._generation.earlier_turns,
-        )
+        rules, grounded = self._rules, self._generation.grounded
+        earlier = self._generation.earlier_turns
         return Judge(grounded, policy, rules.unscored, is_json=rules.is_json, earlier_turns=earlier)
 
     def _reply(self, written: Written, judged: Judgement) -> Reply:

@@ -2,9 +2,9 @@
 
 from app.answering.composing import Reply
 from app.answering.policy import Policy
+from app.scoring.repetition import Wording
 from app.scoring.verdict import Claim
 from app.text.sources import Message
-from probes.context import words_of
 
 MOST_CLAIMS = 8  # That one retry names, the least likely first.
 LONGEST_QUOTE = 500  # Characters.
@@ -51,17 +51,13 @@ def is_copy(retry: Reply, withheld: Reply, policy: Policy) -> bool:
         return True
     if withheld.verdict.verified:
         return False
-    words, parts = _spaced(text), [claim.text for claim in doubtful]
+    words, parts = Wording.of(text).spaced, [claim.text for claim in doubtful]
     parts += [d.text for claim in doubtful for d in claim.details if d.probability < threshold]
-    return any(_spaced(part) in words for part in parts)
+    return any(Wording.of(part).spaced in words for part in parts)
 
 
 def _quoted(claim: Claim) -> str:
     return f'"{claim.text[:LONGEST_QUOTE]}"'
-
-
-def _spaced(text: str) -> str:
-    return f" {' '.join(words_of(text))} "
 
 
 def _threshold(policy: Policy) -> float:

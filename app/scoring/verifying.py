@@ -136,7 +136,8 @@ class Verification:
         answers = {each.segment.end: each.answer for each in probed}
         alone = [_answer_of(part, answers.get(part.segment.end)) for part in parts]
         found = await self._grounded.findings([*parts, *alone])
-        for part, finding, of_answer in zip(parts, found, found[len(parts) :], strict=False):
+        findings, of_answers = found[: len(parts)], found[len(parts) :]
+        for part, finding, of_answer in zip(parts, findings, of_answers, strict=True):
             if finding and of_answer:
                 finding = _as_answer(finding, of_answer, self._grounded.card)
             stacking, rival = self._grounded.stacking, rivals.get(part.segment.end)
