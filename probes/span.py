@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from probes.entities import whole_entities
 from probes.linear import Linear, sigmoid
 from probes.trace import Floats, Trace
 from probes.words import Place, markup, overlap, whole_words
@@ -75,9 +76,22 @@ class SpanTagger:
                 continue
             last = token
         asked = trace.context.question.casefold()
-        new = (run for run in runs if not _repeats(text[slice(*run)].casefold(), asked))
-        places = ((claim.start + start, claim.start + end) for start, end in new)
+        new = [run for run in runs if not _repeats(text[slice(*run)].casefold(), asked)]
+        places = ((claim.start + start, claim.start + end) for start, end in widened(text, new))
         return [replace(claim, start=a, end=b, tokens=trace.tokens_of(a, b)) for a, b in places]
+
+
+def widened(sentence: str, places: Sequence[Place]) -> list[Place]:
+    """Return the places, in order, with each name, date and amount that they touch made whole."""
+    wholes = whole_entities(sentence) if places else []
+    touched = [whole for whole in wholes if any(overlap(whole, place) for place in places)]
+    joined: list[Place] = []
+    for start, end in sorted([*places, *touched]):
+        if joined and start < joined[-1][1]:
+            first, last = joined.pop()
+            start, end = first, max(last, end)
+        joined.append((start, end))
+    return joined
 
 
 def token_features(

@@ -1,6 +1,6 @@
 """A prompt for the claim heads to learn from, with the way to mark a reply to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -32,6 +32,7 @@ class ClaimExample:
     exact: bool = False  # The narrower of its marks are all of its details, no more and no less.
     short: bool | None = False  # Its prompt has one answer. None: that may be.
     schema: Mapping[str, Any] | None = None  # That the reply is made to follow.
+    sequels: Callable[[str], Iterable["ClaimExample"]] | None = None  # Made from the model's reply.
 
     @property
     def is_written(self) -> bool:

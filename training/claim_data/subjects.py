@@ -11,23 +11,23 @@ from typing import Any
 
 from app.errors import UserError
 from app.text.sentences import sentences
-from training.claim_data.closed_book import FALSE_SHARE, asked
+from training.claim_data.closed_book import asked
 from training.claim_data.edits import Setting
 from training.claim_data.example import ORIGIN, ClaimExample, Marks
 from training.claim_data.fields import of_fields, schema_of
 from training.claim_data.open_book import extraction
-from training.claim_data.synthetic import material, written
+from training.claim_data.synthetic import material
+from training.claim_data.twins import Falsifier, article_twins, reworded
 from training.data.columns.settings import Columns
 from training.data.formats.files import read_file
-from training.grading.details import details, shape
 from training.grading.tables import TABLES, Facts, grade
 from training.row import Mark
 
-DESCRIPTION_TOKENS = 72
-SAMPLED_SHARE = 0.15
-FAMOUS_SHARE = 0.1  # Of a table, which is sorted by fame. Their articles serve as true prose.
+DESCRIPTION_TOKENS = 64
+SAMPLED_SHARE = 0.35
+FAMOUS_SHARE = 0.1  # Of a table, which is sorted by fame. Half of the articles are on these.
 # For each so many subjects that are described, one gives each other kind of example.
-PROSE_EVERY, JSON_EVERY, EXTRACTION_EVERY = 10, 5, 12
+PROSE_EVERY, JSON_EVERY, EXTRACTION_EVERY = 3, 8, 12
 
 _FIELDS = {  # A key that a schema might have, and the column that holds its value.
     "people": {
@@ -100,21 +100,29 @@ def subjects(table: Sequence[Facts], count: int) -> list[Facts]:
 def _from_table(name: str, table: Sequence[Facts], count: int) -> Iterator[ClaimExample]:
     # Asked by its title, the model may rightly describe the film that one is a remake of.
     chosen = [facts for facts in subjects(table, count) if "remake" not in (facts["lead"] or "")]
-    yield from (description(name, facts) for facts in chosen)
+    falsifier = Falsifier(table)
+    yield from (description(name, facts, falsifier) for facts in chosen)
     yield from filter(None, (recall(name, facts) for facts in chosen[::JSON_EVERY]))
     with_leads = [facts for facts in chosen if facts.get("lead")]
     yield from filter(None, (reading(name, facts) for facts in with_leads[::EXTRACTION_EVERY]))
-    famous = [facts for facts in table[: round(FAMOUS_SHARE * len(table))] if facts.get("lead")]
-    for facts in subjects(famous, count // PROSE_EVERY):
-        yield from _article(name, facts, famous)
+    famous = round(FAMOUS_SHARE * len(table))
+    for part in (table[:famous], table[famous:]):
+        for facts in subjects([each for each in part if each["lead"]], count // PROSE_EVERY // 2):
+            yield from _article(name, facts, falsifier)
 
 
-def description(table: str, facts: Facts) -> ClaimExample:
+def description(table: str, facts: Facts, falsifier: Falsifier) -> ClaimExample:
     random = Random(facts["name"][::-1])
     row = asked(_request(table, facts, random), facts["name"])
-    temperature = random.choice((0.7, 1.0)) if random.random() < SAMPLED_SHARE else 0.0
+    temperature = random.choice((0.7, 1.0, 1.0)) if random.random() < SAMPLED_SHARE else 0.0
     mark = partial(_marks, table, facts, row.question)
-    return ClaimExample(row, table, "knowledge", mark, DESCRIPTION_TOKENS, temperature)
+
+    def sequels(reply: str) -> Iterator[ClaimExample]:
+        return reworded(row, facts, falsifier, grade(table, facts, row.question, reply), reply)
+
+    return ClaimExample(
+        row, table, "knowledge", mark, DESCRIPTION_TOKENS, temperature, sequels=sequels
+    )
 
 
 def recall(table: str, facts: Facts) -> ClaimExample | None:
@@ -140,7 +148,7 @@ def recall(table: str, facts: Facts) -> ClaimExample | None:
 
 def reading(table: str, facts: Facts) -> ClaimExample | None:
     """The same from the opening of the subject's article. What that lacks is unsupported."""
-    random, lead = Random(facts["name"]), _opening(facts["lead"], 3)
+    random, lead = Random(facts["name"]), opening(facts["lead"], 3)
     fields = _fields(table, facts, random)
     found = {
         key: [v for v in (value if isinstance(value, list) else [value]) if str(v) in lead] or None
@@ -173,31 +181,12 @@ def _fields(table: str, facts: Facts, random: Random) -> dict[str, Any]:
     return {key: facts[column] for column, key in by_column.items() if facts.get(column)}
 
 
-def _opening(lead: str, count: int) -> str:
-    return lead[: sentences(lead)[:count][-1].end]
+def opening(lead: str, count: int) -> str:
+    """Return an article's first sentences, with nothing that the markup of twins would misread."""
+    return re.sub(r"[{}|<>]", "", lead[: sentences(lead)[:count][-1].end])
 
 
-def _article(table: str, facts: Facts, others: Sequence[Facts]) -> Iterator[ClaimExample]:
-    """Yield the article as it is, and with some details from other subjects' articles."""
-    random, text = Random(facts["lead"]), re.sub(r"[{}|<>]", "", _opening(facts["lead"], 2))
+def _article(table: str, facts: Facts, falsifier: Falsifier) -> Iterator[ClaimExample]:
+    random, text = Random(facts["lead"]), opening(facts["lead"], 2)
     row = asked(_request(table, facts, random), facts["name"])
-    pool = [
-        o["lead"][slice(*p)]
-        for o in random.sample(others, min(len(others), 12))
-        for p in details(o["lead"], o["name"])
-    ]
-    marked, done, count = "", 0, 0
-    for start, end in details(text, row.question):
-        own = text[start:end]
-        alike = [
-            other for other in pool if shape(other) == shape(own) and other not in facts["lead"]
-        ]
-        if alike and "{" not in "".join(alike):
-            marked += f"{text[done:start]}{{{own}|{random.choice(alike)}}}"
-            done, count = end, count + 1
-    false = {number for number in range(count) if random.random() < FALSE_SHARE}
-    for changed in (set(), false) if false else (set(),):
-        reply, marks = written(marked + text[done:], changed)
-        yield ClaimExample(
-            replace(row, response=reply, marks=marks), "articles' openings", "knowledge"
-        )
+    return article_twins(row, text, falsifier.in_article(facts, text, random), random)

@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from app.text.sentences import sentences
+from probes.entities import MONTH_NAMES
 from probes.words import Place, overlap
 from training.grading.details import details
-from training.grading.text.english import MONTH_NAMES
 
 Facts = Mapping[str, Any]  # One row of a table. None is unknown.
 
 
 class Graded(NamedTuple):
     place: Place
+    role: str  # Such as a birth year or a release.
     kind: str  # year, day, place, director, actor, author, capital or neighbour.
     right: bool
 
@@ -49,7 +50,7 @@ def grade(table: str, facts: Facts, question: str, reply: str) -> list[Graded]:
         if found := TABLES[table](facts, said):
             role, kind, right = found
             if role not in roles:  # A second birth or release is another's.
-                graded.append(Graded(said.place, kind, right))
+                graded.append(Graded(said.place, role, kind, right))
             if kind in ("year", "day", "place"):
                 roles.add(role)
     return graded

@@ -102,7 +102,15 @@ class ClaimTraining:
     @cached_property
     def marked(self) -> list[AnnotatedReply]:
         taps = list(dict.fromkeys([*self.taps, self.tagger_tap]))
-        return mark(self.collector, self.claim_examples, taps, self.judge, "Examples for claims")
+        first = mark(self.collector, self.claim_examples, taps, self.judge, "Examples for claims")
+        sequels = [
+            sequel
+            for each in first
+            if each.example.sequels
+            for sequel in each.example.sequels(each.reply.content)
+        ]
+        posed = pose_examples(self.collector, sequels, self.prompt_settings)
+        return first + mark(self.collector, posed, taps, self.judge, "The same in other words")
 
     @property
     def open_requests(self) -> list[AnnotatedReply]:

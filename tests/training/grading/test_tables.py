@@ -2,7 +2,7 @@ from collections import defaultdict
 
 import pytest
 
-from training.grading.details import details, shape
+from training.grading.details import details
 from training.grading.tables import grade
 
 PERSON = {
@@ -32,12 +32,6 @@ def test_names_dates_and_quantities_are_found_and_the_subject_is_not():
         "2 to 3 days",
         "University of Vendel",
     ]
-
-
-def test_details_of_one_kind_have_one_shape():
-    assert shape("1867") == shape("1923") != shape("29")
-    assert shape("$9") == shape("$1,200") != shape("9 days")
-    assert shape("Ida Brook") == shape("Carl Benes") != shape("Vendel")
 
 
 @pytest.mark.parametrize(

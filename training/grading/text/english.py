@@ -104,5 +104,4 @@ ROMAN = {
     for unit, units in enumerate(["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"])
     if ten or unit
 }
-MONTH_NAMES = [names[-1] for names in parserinfo.MONTHS]  # In full, and with capitals.
 MONTHS = {name.lower(): number for number, own in enumerate(parserinfo.MONTHS, 1) for name in own}
