@@ -25,7 +25,7 @@ from training.claim_data.subjects import read_tables, table_examples
 from training.collecting.annotating import mark, pose_examples
 from training.collecting.collector import collecting
 from training.data.sources import load
-from training.examples import AnnotatedReply
+from training.examples import Example
 from training.fitting.claims import fit_basis
 from training.grading.judge.settings import JudgeSettings
 from training.settings import DEFAULT_SKILL, PromptSettings
@@ -58,14 +58,14 @@ def refitted(model: str, facts: Path) -> dict[str, Probe]:
         return {table: without(table, facts, detector.probe, marked) for table in claims.WAYS}
 
 
-def without(table: str, facts: Path, probe: Probe, marked: Sequence[AnnotatedReply]) -> Probe:
+def without(table: str, facts: Path, probe: Probe, marked: Sequence[Example]) -> Probe:
     names = {each["name"] for each in read_tables(facts, "train")[table]}
     spoken_of = re.compile(rf"\b(?:{SPOKEN_OF[table]})", re.IGNORECASE)
     kept = [
         each
         for each in marked
-        if each.example.row.group not in names
-        and not spoken_of.search(f"{each.example.row.question} {each.reply.content}")
+        if each.question.row.group not in names
+        and not spoken_of.search(f"{each.question.row.question} {each.reply.content}")
     ]
     print(f"Without {table}, {len(kept):,} of {len(marked):,} examples are left.", flush=True)
     assert probe.claims

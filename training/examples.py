@@ -18,13 +18,14 @@ from app.scoring.routing import ScoringOptions
 from app.scoring.verdict import Claim, Verdict
 from app.text.prompt import Offsets, Prompt
 from probes.card import CLAIMS, GREEDY, Basis, Pooling, digest_of
+from probes.claims import PromptClass
 from probes.features import pool
 from probes.probe import Probe
 from probes.span import Span
 from probes.trace import Floats, Trace
 from probes.words import Place
 from training import splits
-from training.claim_data.example import ClaimExample, Marks, of_answer
+from training.claim_data.example import ORIGIN, Marks, of_answer
 from training.claim_data.span_labels import SpanLabels
 from training.row import Row
 
@@ -81,14 +82,36 @@ class Question:
     generation: GenerationRequest
     digest: int = 0  # Of the row as it was given, by which a probe knows that it has seen it.
     varied: bool = False  # Asked in another way than the row has it.
+    prompt_class: PromptClass = "knowledge"
+    short: bool | None = True  # It has one answer. None: that may be.
+    is_json: bool = False  # The reply is made to follow a schema.
+
+    @property
+    def is_written(self) -> bool:
+        """Whether its reply is synthetic, and not one that the model generated."""
+        return self.row.origin == ORIGIN and self.row.response is not None
 
 
 @dataclass(frozen=True)
 class Example:
+    """A labelled reply. A skill learns from `correct`, and the claim heads from `marks`."""
+
     question: Question
     reply: Collected
-    correct: bool
-    gold_span: tuple[int, int] | None  # Where a right reply gives its answer. Never a feature.
+    correct: bool  # The verdict on its answer or, for a marked reply, that no mark is wrong.
+    gold_span: Place | None = None  # Where a right reply gives its answer. Never a feature.
+    marks: Marks = ()  # On spans of its content.
+    exact: bool = False  # The narrower of its marks are all of its details, no more and no less.
+    unsure: bool = False  # Rules gave the label, and are unsure of it. It is never fitted on.
+
+    @property
+    def has_verdicts(self) -> bool:
+        return any(mark.verdict in ("right", "wrong") for mark in self.marks)
+
+    @cached_property
+    def span_labels(self) -> SpanLabels:
+        basis: Basis = "sources" if self.question.prompt_class == "sources" else "knowledge"
+        return SpanLabels(self.reply.content, self.marks, basis)
 
     @property
     def shown_span(self) -> Place | None:
@@ -104,52 +127,11 @@ class Example:
     def sampled(self) -> bool:
         return self.question.generation.sampling.temperature > 0
 
-    def scoring_options(self, skill: str | None, decoding: str = GREEDY) -> ScoringOptions:
-        foreign = self.question.row.writer is not None
-        return ScoringOptions(skill, foreign=foreign, decoding=decoding, sampled=self.sampled)
-
-
-@dataclass(frozen=True)
-class AnnotatedReply:
-    """The reply to a claim example, with the marks that label spans of its content."""
-
-    example: ClaimExample
-    question: Question
-    reply: Collected
-    marks: Marks
-
-    @property
-    def basis(self) -> Basis:
-        return "sources" if self.example.prompt_class == "sources" else "knowledge"
-
-    @property
-    def scoring_options(self) -> ScoringOptions:
-        foreign = self.question.row.writer is not None
-        return ScoringOptions(foreign=foreign, is_json=self.example.schema is not None)
-
-    @property
-    def has_verdicts(self) -> bool:
-        return any(mark.verdict in ("right", "wrong") for mark in self.marks)
-
-    @cached_property
-    def span_labels(self) -> SpanLabels:
-        return SpanLabels(self.reply.content, self.marks, self.basis)
-
-
-@dataclass(frozen=True)
-class JudgedReply:
-    """A marked reply, with the verdict that serving gives it."""
-
-    marked: AnnotatedReply
-    verdict: Verdict
-
-    @property
-    def claims(self) -> Sequence[Claim]:
-        return self.verdict.claims or ()
-
-    @property
-    def right(self) -> bool | None:
-        return self.marked.span_labels.reply(self.claims)
+    def scoring_options(
+        self, skill: str | None, decoding: str = GREEDY, basis: Basis | None = None
+    ) -> ScoringOptions:
+        foreign, is_json = self.question.row.writer is not None, self.question.is_json
+        return ScoringOptions(skill, basis, foreign, is_json, decoding, self.sampled)
 
 
 @dataclass(frozen=True)
@@ -229,6 +211,8 @@ class Resampled:
 
 @dataclass(frozen=True)
 class Scored:
+    """An example, with the verdict that serving gives it."""
+
     example: Example
     verdict: Verdict
     span: Span | None
@@ -241,6 +225,15 @@ class Scored:
             return None
         return self.verdict.answer.text if self.verdict.answer else self.example.reply.content
 
+    @property
+    def claims(self) -> Sequence[Claim]:
+        return self.verdict.claims or ()
+
+    @property
+    def right(self) -> bool | None:
+        """Whether the marks show that nothing in the reply is wrong. None: they leave it open."""
+        return self.example.span_labels.reply(self.claims)
+
 
 # Gives the verdict in the detector's place, where a verifier has a say too.
 Served = Callable[[Question, Collected, ScoringOptions], Verdict]
@@ -252,11 +245,13 @@ def score(
     skill: str | None = None,
     decoding: str = GREEDY,
     served: Served | None = None,
+    basis: Basis | None = None,
 ) -> list[Scored]:
+    """Return each example's verdict, from the code that serves. `skill` and `basis` force those."""
     results = []
     for example in examples:
         trace = example.reply.trace(detector.taps)
-        scoring_options = example.scoring_options(skill, decoding)
+        scoring_options = example.scoring_options(skill, decoding, basis)
         if served:
             verdict = served(example.question, example.reply, scoring_options)
         else:
@@ -270,20 +265,6 @@ def score(
     return results
 
 
-def check(
-    detector: Detector, marked: Sequence[AnnotatedReply], served: Served | None = None
-) -> list[JudgedReply]:
-    checked = []
-    for each in marked:
-        if served:
-            verdict = served(each.question, each.reply, each.scoring_options)
-        else:
-            trace = each.reply.trace(detector.taps)
-            verdict = detector.judge(trace, each.scoring_options, cut_off=each.reply.cut_off)
-        checked.append(JudgedReply(each, verdict))
-    return checked
-
-
 @dataclass(frozen=True)
 class Outcome:
     """A probability that a reply was given, and whether it was right."""
@@ -295,14 +276,17 @@ class Outcome:
 
 
 def outcomes(
-    probe: Probe, results: Sequence[Scored], checked: Sequence[JudgedReply] = ()
+    probe: Probe, results: Sequence[Scored], checked: Sequence[Scored] = ()
 ) -> defaultdict[str, list[Outcome]]:
     """Return each head's outcomes, by its name in `probe.measured`.
 
-    A short answer's verdict says nothing of other claims.
+    `results` are of graded answers, and `checked` of marked replies. A short answer's verdict says
+    nothing of other claims.
     """
     own = [(r.verdict, r.example.question, r.example.correct) for r in results]
-    rested = [(c.verdict, c.marked.question, c.right) for c in checked if c.verdict.skill == CLAIMS]
+    rested = [
+        (c.verdict, c.example.question, c.right) for c in checked if c.verdict.skill == CLAIMS
+    ]
     found: defaultdict[str, list[Outcome]] = defaultdict(list)
     for verdict, question, right in [
         *(o for o in own if o[0].skill != CLAIMS or not o[1].row.answers),

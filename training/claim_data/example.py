@@ -35,11 +35,6 @@ class ClaimExample:
     sequels: Callable[[str], Iterable["ClaimExample"]] | None = None  # Made from the model's reply.
 
     @property
-    def is_written(self) -> bool:
-        """Whether its reply is synthetic, and not one that the model generated."""
-        return self.row.origin == ORIGIN and self.row.response is not None
-
-    @property
     def is_judged(self) -> bool:
         """Nothing marks its reply but a judge, against the row's reference or passages."""
         return bool(self.row.origin != ORIGIN and not self.mark and not self.row.marks)

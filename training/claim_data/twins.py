@@ -115,7 +115,7 @@ def article_twins(
 def reworded(
     row: Row, facts: Facts, falsifier: Falsifier, graded: Sequence[Graded], reply: str
 ) -> Iterator[ClaimExample]:
-    """Yield what the model has said in other words: each right detail with a twin, and some errors."""
+    """Yield the reply in other words: each right detail with a twin, and some of its errors."""
     random, wordings = Random(reply), material("subjects")["reworded"]
     for each in graded:
         said = reply[slice(*each.place)]

@@ -8,7 +8,8 @@ from app.text.sentences import sentences
 from training.claim_data.example import ClaimExample, Marks
 from training.collecting.collector import Collector
 from training.collecting.questions import posed
-from training.examples import AnnotatedReply, Collected, Question
+from training.examples import Collected, Example, Question
+from training.grading.grader import is_unsure
 from training.grading.judge.claims import Case, claim_marks
 from training.grading.judge.settings import JudgeSettings
 from training.settings import PromptSettings
@@ -24,11 +25,18 @@ def pose_examples(
     for example, question in zip(
         claim_examples, posed(collector, rows, prompt_settings), strict=True
     ):
-        if question and example.temperature:
+        if question is None:
+            continue
+        if example.temperature:
             sampling = Sampling(example.temperature, seed=question.digest)
             question = replace(question, generation=replace(question.generation, sampling=sampling))
-        if question:
-            pairs.append((example, question))
+        question = replace(
+            question,
+            prompt_class=example.prompt_class,
+            short=example.short,
+            is_json=example.schema is not None,
+        )
+        pairs.append((example, question))
     return pairs
 
 
@@ -38,18 +46,19 @@ def mark(
     taps: Sequence[str],
     judge: JudgeSettings,
     label: str,
-) -> list[AnnotatedReply]:
+) -> list[Example]:
     replies = collector.collect(
         [question.generation for _, question in claim_examples], taps, label
     )
-    marked = [
-        AnnotatedReply(example, question, reply, _marks(example, reply))
-        for (example, question), reply in zip(claim_examples, replies, strict=True)
-    ]
-    open_ = [at for at, each in enumerate(marked) if each.example.is_judged]
-    judged = claim_marks([_case(marked[at]) for at in open_], judge) if open_ else []
-    for at, marks in zip(open_, judged, strict=True):
-        marked[at] = replace(marked[at], marks=marks)
+    pairs = list(zip(claim_examples, replies, strict=True))
+    cases = [_case(example, reply.content) for (example, _), reply in pairs if example.is_judged]
+    judged, marked = iter(claim_marks(cases, judge) if cases else ()), []
+    for (example, question), reply in pairs:
+        marks, row = next(judged) if example.is_judged else _marks(example, reply), example.row
+        correct = all(each.verdict != "wrong" for each in marks)
+        is_graded = bool(example.short and example.mark and (row.answers or row.unanswerable))
+        unsure = is_graded and is_unsure(row, reply.content)
+        marked.append(Example(question, reply, correct, None, marks, example.exact, unsure))
     return marked
 
 
@@ -62,8 +71,8 @@ def _marks(example: ClaimExample, reply: Collected) -> Marks:
     return tuple(replace(mark, start=max(mark.start + by, 0), end=mark.end + by) for mark in kept)
 
 
-def _case(marked: AnnotatedReply) -> Case:
-    row, text = marked.example.row, marked.reply.content
+def _case(example: ClaimExample, text: str) -> Case:
+    row = example.row
     known = row.context or row.reference or ""
     places = tuple((each.start, each.end) for each in sentences(text))
-    return Case(row.question, known, text, places, marked.basis == "sources", row.origin)
+    return Case(row.question, known, text, places, example.prompt_class == "sources", row.origin)

@@ -7,7 +7,7 @@ from app.engine.interface import Sampling
 from probes.trace import Trace
 from training.collecting.collector import Collector
 from training.examples import Example, Question, Resampled
-from training.grading.grader import locate
+from training.grading.grader import is_unsure, locate
 from training.grading.judge.settings import JudgeSettings
 from training.grading.verdicts import verdicts
 from training.row import Row
@@ -34,7 +34,8 @@ def gather(
         row = question.row
         correct = next(graded) if _is_graded(row) else bool(row.correct)
         gold_span = locate(row, reply.content) if correct and row.answers else None
-        examples.append(Example(question, reply, correct, gold_span))
+        unsure = _is_graded(row) and not judge.url and is_unsure(row, reply.content)
+        examples.append(Example(question, reply, correct, gold_span, unsure=unsure))
     return examples
 
 

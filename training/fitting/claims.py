@@ -17,7 +17,7 @@ from probes.probe import Skill
 from probes.span import Span, SpanTagger
 from probes.stacked import StackedProbe
 from training.claim_data.closed_book import OTHER_LANGUAGES
-from training.examples import AnnotatedReply, Target
+from training.examples import Example, Target
 from training.fitting.heads import FittedHead, Frozen, fit_head, recipe_of
 from training.fitting.meta_learner import NETWORK, UNLABELLED
 
@@ -33,36 +33,34 @@ _STATISTICS = {
 }
 
 
-def fit_prompt_classifier(marked: Sequence[AnnotatedReply], taps: Sequence[str]) -> StackedProbe:
+def fit_prompt_classifier(marked: Sequence[Example], taps: Sequence[str]) -> StackedProbe:
     distinct = {each.question.generation.prompt: each for each in marked}.values()
     recipe = recipe_of(taps[::2], ["prompt_mean", "prompt_end"], features.PROMPT_STATISTICS)
-    rows = [(_target(each), each.example.prompt_class) for each in distinct]
+    rows = [(_target(each), each.question.prompt_class) for each in distinct]
     return _fit_classifier(rows, get_args(PromptClass), recipe)
 
 
-def fit_answer_type_classifier(
-    marked: Sequence[AnnotatedReply], taps: Sequence[str]
-) -> StackedProbe:
+def fit_answer_type_classifier(marked: Sequence[Example], taps: Sequence[str]) -> StackedProbe:
     """Return the classifier. JSON has no one answer whatever its prompt, so it is left out."""
     distinct = {
         each.question.generation.prompt: each
         for each in marked
-        if each.example.prompt_class in get_args(Basis)
-        and each.example.short is not None
-        and each.example.schema is None
+        if each.question.prompt_class in get_args(Basis)
+        and each.question.short is not None
+        and not each.question.is_json
     }.values()
     recipe = recipe_of(taps[::2], ["prompt_mean", "prompt_end"], ())
-    rows = [(_target(each), "short" if each.example.short else "open") for each in distinct]
+    rows = [(_target(each), "short" if each.question.short else "open") for each in distinct]
     return _fit_classifier(rows, get_args(AnswerType), recipe)
 
 
-def fit_sentence_classifier(marked: Sequence[AnnotatedReply], taps: Sequence[str]) -> StackedProbe:
+def fit_sentence_classifier(marked: Sequence[Example], taps: Sequence[str]) -> StackedProbe:
     rows: list[tuple[Target, str]] = []
     for each in marked:
         trace = each.reply.trace()
         for so_far, span in (claim_span(trace, segment) for segment in segments(trace.text)):
-            kind = each.span_labels.kind(span.place, exact=each.example.exact)
-            kind = "language" if each.example.source == OTHER_LANGUAGES else kind
+            kind = each.span_labels.kind(span.place, exact=each.exact)
+            kind = "language" if each.question.source == OTHER_LANGUAGES else kind
             if kind and not span.is_value:
                 rows.append((_target(each, span, len(so_far.text)), kind))
     recipe = recipe_of(taps[::2], ["span_mean", "span_last"], features.FORM_STATISTICS)
@@ -81,7 +79,7 @@ class FittedBasis:
 class _Claim:
     """A sentence of a marked reply, with the details that serving would find in it."""
 
-    marked: AnnotatedReply
+    marked: Example
     span: Span
     until: int  # The length of the reply when it ended.
     details: list[Span]
@@ -98,7 +96,7 @@ class _Claim:
 
 def fit_basis(
     basis: Basis,
-    marked: Sequence[AnnotatedReply],
+    marked: Sequence[Example],
     detail_tagger: SpanTagger,
     taps: Sequence[str],
     answer_head: Skill | None = None,
@@ -149,13 +147,13 @@ def fit_independence(replies: Sequence[tuple[Sequence[float], bool]], usual: flo
     return float(minimize_scalar(loss, bounds=(0, 1), method="bounded").x)
 
 
-def _claims(marked: AnnotatedReply, detail_tagger: SpanTagger) -> Iterator[_Claim]:
+def _claims(marked: Example, detail_tagger: SpanTagger) -> Iterator[_Claim]:
     if not marked.has_verdicts:
         return
     trace = marked.reply.trace(detail_tagger.taps)
     for segment in segments(trace.text):
         so_far, span = claim_span(trace, segment)
-        kind = marked.span_labels.kind(span.place, exact=marked.example.exact)
+        kind = marked.span_labels.kind(span.place, exact=marked.exact)
         if kind in ("refusal", "other") and not span.is_value:
             continue
         details = detail_tagger.find_details(so_far, span)
@@ -179,7 +177,7 @@ def _fit_correctness(
 ) -> FittedHead:
     targets = [_target(claim.marked, span, claim.until) for claim, span, _ in rows]
     labels = np.array([UNLABELLED if label is None else int(label) for _, _, label in rows])
-    is_written = [claim.marked.example.is_written for claim, _, _ in rows]
+    is_written = [claim.marked.question.is_written for claim, _, _ in rows]
     weights = np.where(is_written, WRITTEN_WEIGHT, 1).astype(np.float32)
     return fit_head(
         targets, labels, recipe, c=CORRECTNESS_C, shape=NETWORK, weights=weights, frozen=frozen
@@ -199,5 +197,5 @@ def _fit_classifier(
     ).served
 
 
-def _target(marked: AnnotatedReply, span: Span | None = None, until: int = 0) -> Target:
+def _target(marked: Example, span: Span | None = None, until: int = 0) -> Target:
     return Target(marked.reply, marked.question.group, span, until)

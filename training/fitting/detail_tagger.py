@@ -10,7 +10,7 @@ from probes.linear import Linear
 from probes.span import SpanTagger, token_features
 from probes.trace import Floats
 from probes.words import Place, overlap
-from training.examples import AnnotatedReply
+from training.examples import Example
 from training.fitting import logistic
 from training.grading.details import details
 
@@ -22,12 +22,12 @@ LEANING = 0.5  # In log-odds, towards finding: a detail too many costs less than
 _UNSURE = re.compile(r"\b[a-z]{5,}|^\W*\w+")
 
 
-def fit_detail_tagger(marked: Sequence[AnnotatedReply], tap: str) -> SpanTagger:
+def fit_detail_tagger(marked: Sequence[Example], tap: str) -> SpanTagger:
     rows: list[tuple[Floats, np.ndarray]] = []
     generation = np.random.default_rng(0).permutation(len(marked))
     for exact in (True, False):
         count = 0
-        for each in (marked[at] for at in generation if marked[at].example.exact == exact):
+        for each in (marked[at] for at in generation if marked[at].exact == exact):
             own = list(_tagged(each, tap))
             rows += own
             if (count := count + sum(len(tags) for _, tags in own)) > MOST_TOKENS:
@@ -41,10 +41,10 @@ def fit_detail_tagger(marked: Sequence[AnnotatedReply], tap: str) -> SpanTagger:
     return SpanTagger((tap,), leaning, lookahead=True)
 
 
-def _tagged(marked: AnnotatedReply, tap: str) -> Iterator[tuple[Floats, np.ndarray]]:
+def _tagged(marked: Example, tap: str) -> Iterator[tuple[Floats, np.ndarray]]:
     """Yield each claim's token features, and whether each token is in a detail and opens one."""
-    text, exact = marked.reply.content, marked.example.exact
-    if marked.example.prompt_class not in ("knowledge", "sources") or not text:
+    text, exact = marked.reply.content, marked.exact
+    if marked.question.prompt_class not in ("knowledge", "sources") or not text:
         return
     ruled = details(text, marked.question.row.question)
     shown = [(m.start, m.end) for m in marked.marks[1:] if exact and m.verdict != "no_claim"]

@@ -11,7 +11,7 @@ import numpy as np
 from app.scoring.verdict import Claim, Detail
 from probes.words import overlap
 from training import metrics
-from training.examples import JudgedReply
+from training.examples import Scored
 
 LEVELS = ("detail", "claim", "reply")
 CLAIM_FIGURES = {
@@ -33,7 +33,7 @@ CLAIM_FIGURES = {
 class Point:
     """One thing that has both a probability and a label."""
 
-    checked: JudgedReply
+    checked: Scored
     part: Claim | Detail | None  # None: the whole reply.
     probability: float
     right: bool
@@ -43,7 +43,7 @@ class Point:
 @dataclass(frozen=True)
 class ClaimSection:
     name: str
-    checked: Sequence[JudgedReply]
+    checked: Sequence[Scored]
     method: str = "on held-out rows"
 
     @property
@@ -54,7 +54,7 @@ class ClaimSection:
     def points(self) -> dict[str, list[Point]]:
         points: dict[str, list[Point]] = {level: [] for level in LEVELS}
         for each in self.checked:
-            trace, span_labels = each.marked.reply.trace(), each.marked.span_labels
+            trace, span_labels = each.example.reply.trace(), each.example.span_labels
             for claim in each.claims:
                 parts: list[tuple[str, Claim | Detail, bool | None]] = [
                     ("detail", *pair)
@@ -75,7 +75,7 @@ class ClaimSection:
     @cached_property
     def figures(self) -> dict[str, float]:
         """The claims' have the names that a skill's have. The others' open with their level."""
-        wrong = [(each, place) for each in self.checked for place in each.marked.span_labels.wrong]
+        wrong = [(each, place) for each in self.checked for place in each.example.span_labels.wrong]
         inside = [
             any(overlap(place, (c.start, c.end)) for c in each.claims) for each, place in wrong
         ]
@@ -101,7 +101,7 @@ def _of_level(points: Sequence[Point], level: str) -> dict[str, float]:
         return figures
     figures["accuracy"] = float(np.mean(right))
     writers = [
-        (p.checked.marked.example.source, p.checked.marked.example.row.writer) for p in points
+        (p.checked.example.question.source, p.checked.example.question.row.writer) for p in points
     ]
     groupings: dict[str, Sequence[Hashable]] = {"writer": writers} if len(set(writers)) > 1 else {}
     if level == "reply":
@@ -115,9 +115,9 @@ def _of_level(points: Sequence[Point], level: str) -> dict[str, float]:
 
 
 def claims_by_source(
-    checked: Sequence[JudgedReply], method: str = ClaimSection.method
+    checked: Sequence[Scored], method: str = ClaimSection.method
 ) -> list[ClaimSection]:
     by_source = defaultdict(list)
     for each in checked:
-        by_source[each.marked.example.source].append(each)
+        by_source[each.example.question.source].append(each)
     return [ClaimSection(name, own, method=method) for name, own in by_source.items()]

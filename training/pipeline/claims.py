@@ -13,11 +13,11 @@ from probes.claims import BasisHeads, ClaimHeads
 from probes.probe import Probe, Skill
 from training import splits
 from training.claim_data.closed_book import closed_book
-from training.claim_data.example import ORIGIN, ClaimExample
+from training.claim_data.example import ORIGIN
 from training.claim_data.open_book import open_book
 from training.collecting.annotating import Posed, mark, pose_examples
 from training.collecting.collector import Collector
-from training.examples import AnnotatedReply, Example, JudgedReply, check
+from training.examples import Example, Scored, score
 from training.fitting.answer_tagger import span_tap
 from training.fitting.claims import (
     FittedBasis,
@@ -100,22 +100,22 @@ class ClaimTraining:
         return kept.detail_tagger.taps[0] if kept else span_tap(self.collector.model.layers())
 
     @cached_property
-    def marked(self) -> list[AnnotatedReply]:
+    def marked(self) -> list[Example]:
         taps = list(dict.fromkeys([*self.taps, self.tagger_tap]))
         first = mark(self.collector, self.claim_examples, taps, self.judge, "Examples for claims")
         sequels = [
             sequel
-            for each in first
-            if each.example.sequels
-            for sequel in each.example.sequels(each.reply.content)
+            for (example, _), each in zip(self.claim_examples, first, strict=True)
+            if example.sequels
+            for sequel in example.sequels(each.reply.content)
         ]
         posed = pose_examples(self.collector, sequels, self.prompt_settings)
         return first + mark(self.collector, posed, taps, self.judge, "The same in other words")
 
     @property
-    def open_requests(self) -> list[AnnotatedReply]:
+    def open_requests(self) -> list[Example]:
         """The examples that no skill for short answers should take."""
-        own = {m.question.generation.prompt: m for m in self.marked if m.example.short is False}
+        own = {m.question.generation.prompt: m for m in self.marked if m.question.short is False}
         return list(own.values())
 
     def train(self, skills: Mapping[str, Trained], base: Probe | None) -> TrainedClaims:
@@ -127,7 +127,7 @@ class ClaimTraining:
             for m in self._answers(each)
             if m.question.generation not in known
         ]
-        sure = unsure.surely_marked(self.marked)
+        sure = unsure.sure_of(self.marked)
         if doubtful := len(self.marked) - len(sure):
             say(f"Claims: {unsure.left_out(doubtful, len(self.marked))}")
         marked = [*sure, *answers]
@@ -142,7 +142,7 @@ class ClaimTraining:
         )
         bases, sections, advice = dict(shared.bases), [], Advice()
         for basis in get_args(Basis):
-            own = [each for each in marked if each.example.prompt_class == basis]
+            own = [each for each in marked if each.question.prompt_class == basis]
             heads, section, notes = self._basis(
                 basis, own, shared, base, self._answer_head(basis, base, skills)
             )
@@ -162,7 +162,7 @@ class ClaimTraining:
                 return skill
         return None
 
-    def _answers(self, trained: Trained) -> list[AnnotatedReply]:
+    def _answers(self, trained: Trained) -> list[Example]:
         """A skill's answers are details too, and often the only ones that the model wrote."""
         basis, sample = trained.skill.card.basis, trained.fitted
         if trained.skill.card.target != "correctness":
@@ -177,12 +177,12 @@ class ClaimTraining:
     def _basis(
         self,
         basis: Basis,
-        marked: Sequence[AnnotatedReply],
+        marked: Sequence[Example],
         shared: ClaimHeads,
         base: Probe | None,
         answer_head: Skill | None,
     ) -> tuple[BasisHeads | None, ClaimSection | None, Advice]:
-        given = [each for each in marked if each.example.row.origin != ORIGIN]
+        given = [each for each in marked if each.question.row.origin != ORIGIN]
         if base and basis in base.bases and not given:
             return None, None, Advice()
         if answer_head:
@@ -199,7 +199,7 @@ class ClaimTraining:
         long = [
             each
             for each in real
-            if not each.marked.example.short and each.marked.example.source != "invented"
+            if not each.example.question.short and each.example.question.source != "invented"
         ]
         section = ClaimSection(basis, long or real, "by cross-validation")
         figures = section.figures
@@ -215,7 +215,7 @@ class ClaimTraining:
             return None, section, Advice(limits=[" ".join(["It is left out.", *notes.faults])])
         conditions = Conditions(
             validated=bool(long),
-            prose=any(each.marked.example.schema is None for each in long),
+            prose=any(not each.example.question.is_json for each in long),
             reread=False,
         )
         kept = base.bases.get(basis) if base else None
@@ -242,14 +242,14 @@ class ClaimTraining:
         self,
         basis: Basis,
         fitted: FittedBasis,
-        marked: Sequence[AnnotatedReply],
+        marked: Sequence[Example],
         shared: ClaimHeads,
-    ) -> tuple[BasisHeads, list[JudgedReply]]:
+    ) -> tuple[BasisHeads, list[Scored]]:
         """Score each model's reply as serving does, with heads that never saw its question.
 
         Returns the heads with the independence that fits those claims, and the verdicts.
         """
-        real = [each for each in marked if each.has_verdicts and not each.example.is_written]
+        real = [each for each in marked if each.has_verdicts and not each.question.is_written]
         model = describe(self.collector.checkpoint)
         detectors = [
             Detector(Probe(model, {}, replace(shared, bases={basis: heads})))
@@ -260,11 +260,7 @@ class ClaimTraining:
         )
         checked = []
         for each, fold in zip(real, splits.folds([e.question.group for e in real]), strict=True):
-            options = replace(each.scoring_options, skill=CLAIMS, basis=basis)
-            trace = each.reply.trace(detectors[fold].taps)
-            checked.append(
-                JudgedReply(each, detectors[fold].judge(trace, options, cut_off=each.reply.cut_off))
-            )
+            checked += score(detectors[fold], [each], CLAIMS, basis=basis)
         known = [
             ([claim.probability for claim in each.claims], right)
             for each in checked
@@ -272,21 +268,21 @@ class ClaimTraining:
         ]
         independence = fit_independence(known, USUAL_INDEPENDENCE)
         return fitted.served.with_card(independence=independence), [
-            JudgedReply(each.marked, replace(each.verdict, independence=independence))
+            replace(each, verdict=replace(each.verdict, independence=independence))
             for each in checked
         ]
 
     def _loses(self, section: ClaimSection, base: Probe) -> bool:
-        detector, marked = Detector(base), [each.marked for each in section.checked]
+        detector, marked = Detector(base), [each.example for each in section.checked]
         self.collector.collect(
             [each.question.generation for each in marked], detector.taps, "Comparing"
         )
-        theirs = ClaimSection("", check(detector, marked)).figures
+        theirs = ClaimSection("", score(detector, marked)).figures
         return theirs.get("auc", 0) > section.figures.get("auc", 0)
 
-    def _data(self, marked: Sequence[AnnotatedReply]) -> tuple[DataCard, ...]:
+    def _data(self, marked: Sequence[Example]) -> tuple[DataCard, ...]:
         credits = dict(self.training_plan.credits)
-        rows = Counter(each.example.source for each in marked if each.marks)
+        rows = Counter(each.question.source for each in marked if each.marks)
         return tuple(
             DataCard(name=name, rows=count, credit=credits.get(name))
             for name, count in rows.items()
@@ -297,13 +293,9 @@ def _covers_more(old: Conditions, new: Conditions) -> bool:
     return (old.validated, old.validated and old.prose) > (new.validated, new.prose)
 
 
-def _as_marked(
-    example: Example, place: tuple[int, int] | None, basis: Basis | None
-) -> AnnotatedReply:
+def _as_marked(example: Example, place: tuple[int, int] | None, basis: Basis | None) -> Example:
     verdict: MarkVerdict = "right" if example.correct else "wrong"
     place = example.shown_span or place
     marks = example.question.row.marks or ((Mark(*place, verdict),) if place else ())
-    asked = ClaimExample(
-        example.question.row, example.question.source, basis or "reasoning", short=True
-    )
-    return AnnotatedReply(asked, example.question, example.reply, marks)
+    question = replace(example.question, prompt_class=basis or "reasoning")
+    return replace(example, question=question, marks=marks)

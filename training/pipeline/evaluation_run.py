@@ -21,7 +21,7 @@ from training.collecting.gathering import gather, resample
 from training.collecting.questions import pose
 from training.collecting.verifying import Serving, as_asked, new_to
 from training.data.sources import Source
-from training.examples import AnnotatedReply, Example, JudgedReply, Scored, Served, check, score
+from training.examples import Example, Scored, Served, score
 from training.fitting.samples import ScoredSamples, scored
 from training.grading.judge.settings import JudgeSettings
 from training.pipeline.probe import otherwise_than_trained
@@ -38,7 +38,7 @@ class EvaluationRun:
     prompt_settings: PromptSettings
     judge: JudgeSettings
     examples: list[Example]
-    marked: list[AnnotatedReply]
+    marked: list[Example]
     unseen: bool  # It is known that the probe was fitted on none of the rows.
     left_out: int  # Rows that it was fitted on.
     verifier: Verifier | None = None
@@ -47,8 +47,8 @@ class EvaluationRun:
     def rows_are(self) -> str:
         return "held-out rows" if self.unseen else "rows that it may have been fitted on"
 
-    def checked(self) -> list[JudgedReply]:
-        return check(self.detector, self.marked, self._served)
+    def checked(self) -> list[Scored]:
+        return score(self.detector, self.marked, served=self._served)
 
     def scored(self, skill: str | None) -> list[Scored]:
         return score(self.detector, self.examples, skill, served=self._served)
@@ -60,7 +60,7 @@ class EvaluationRun:
         defers = Serving(self.detector, self.verifier).defers
         examples, marked, rows = [], [], {}
         for each in self.marked:
-            if defers(each.question, each.reply, each.scoring_options):
+            if defers(each.question, each.reply, each.scoring_options(None)):
                 row = replace(as_asked(each.question), response=each.reply.content)
                 rows[each.question.digest, row.response] = replace(row, marks=each.marks)
             else:

@@ -22,7 +22,7 @@ from training.collecting.collector import Collector
 from training.data.adequacy import FEWEST_ROWS
 from training.data.rows.display import as_understood
 from training.data.sources import Source
-from training.examples import GenerationRequest, check, outcomes, score
+from training.examples import GenerationRequest, outcomes, score
 from training.fitting.certificates import certified, lapsed, under_usual_prompts
 from training.grading.judge.settings import JudgeSettings
 from training.measuring.advice import FEWEST_SHARED, Advice, advise
@@ -217,7 +217,7 @@ class Training:
         claim_examples = pose_examples(
             self.collector, training_plan.test_claim_examples, self.prompt_settings
         )
-        checked = check(
+        checked = score(
             Detector(probe),
             mark(self.collector, claim_examples, probe.taps, self.judge, "Testing claims"),
         )

@@ -20,7 +20,7 @@ from training.collecting.contrast import other_prompts, own_prompts
 from training.collecting.gathering import gather, looks_foreign, resample
 from training.collecting.questions import Partition, partition, vary
 from training.data import adequacy
-from training.examples import AnnotatedReply, Example, Question, Resampled, Sample, Scored, score
+from training.examples import Example, Question, Resampled, Sample, Scored, score
 from training.fitting.answer_tagger import FEWEST_SPANS, AnswerTaggers, fit_answer_taggers, span_tap
 from training.fitting.layers import SWEEP_ROWS, best_layers, layers_of, named_layers, sweep
 from training.fitting.router import fit_router
@@ -75,9 +75,7 @@ class SkillTraining:
             fitted=vary(collector, parts.fitted, task.basis, self._fitting.vary, prompt_settings),
         )
 
-    def train(
-        self, open_requests: Sequence[AnnotatedReply] = (), also: Sequence[str] = ()
-    ) -> Trained:
+    def train(self, open_requests: Sequence[Example] = (), also: Sequence[str] = ()) -> Trained:
         """The router learns to turn away `open_requests` too.
 
         The taps `also` are kept of the fitted replies, which spares their user a second reading.
@@ -89,7 +87,7 @@ class SkillTraining:
         questions = parts.fitted
         taps = self.taps
         collected = self._gather(questions, [*taps, *also], "Collecting")
-        examples = unsure.sure_of(collected, self._judge)
+        examples = unsure.sure_of(collected)
         if doubtful := len(collected) - len(examples):
             self._note(f"{unsure.left_out(doubtful, len(collected))} --judge-url would grade them.")
         adequacy.check_verdicts([example.correct for example in examples], len(examples))
@@ -100,7 +98,7 @@ class SkillTraining:
         say("Fitting.")
         model = describe(collector.checkpoint)
         samples = [sample for each in resampled for sample in each.samples[:SAMPLES_FITTED]]
-        rows = [*examples, *unsure.sure_of(samples, self._judge)]
+        rows = [*examples, *unsure.sure_of(samples)]
         heads = self._answer_taggers(rows)
         if heads and heads.borrowed_from:  # It may read a layer that the samples lack.
             resampled = self._resample(examples, fitting.resampled, heads.served.taps)
@@ -167,7 +165,7 @@ class SkillTraining:
         if self._named:
             return self._named
         examples = self._gather(questions[:SWEEP_ROWS], self._layers, "Collecting at every layer")
-        examples = unsure.sure_of(examples, self._judge)
+        examples = unsure.sure_of(examples)
         sample = answering(examples, self._answer_taggers(examples))
         return best_layers(sweep(sample, self._layers))
 
@@ -226,7 +224,7 @@ class SkillTraining:
         return AnswerTaggers([found[0]] * splits.FOLDS, found[1]) if found else None
 
     def _with_router(
-        self, skill: Skill, examples: Sequence[Example], open_requests: Sequence[AnnotatedReply]
+        self, skill: Skill, examples: Sequence[Example], open_requests: Sequence[Example]
     ) -> Skill:
         tap = self._span_tap
         others = other_prompts(self._collector, examples, tap, self._asking)

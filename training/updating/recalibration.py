@@ -13,7 +13,7 @@ from probes.linear import log_odds_of
 from probes.probe import Probe
 from probes.validation import faults
 from training import splits
-from training.examples import AnnotatedReply, Example, Question, check, score
+from training.examples import Example, Question, score
 from training.fitting.calibration import calibrate
 from training.measuring.claims import ClaimSection
 from training.measuring.evaluation import summarise
@@ -38,7 +38,7 @@ class _Rows:
     """The rows that one head scores: a skill's examples, or a basis's marked replies."""
 
     examples: Sequence[Example] = ()
-    marked: Sequence[AnnotatedReply] = ()
+    marked: Sequence[Example] = ()
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,8 @@ def recalibrate(run: EvaluationRun, skill: str | None) -> tuple[Probe, dict[str,
 
 
 def _by_head(run: EvaluationRun, skill: str | None) -> dict[str, _Rows]:
-    probe, examples = run.detector.probe, unsure.sure_of(run.examples, run.judge)
-    marked, total = unsure.surely_marked(run.marked), len(run.examples) + len(run.marked)
+    probe, examples = run.detector.probe, unsure.sure_of(run.examples)
+    marked, total = unsure.sure_of(run.marked), len(run.examples) + len(run.marked)
     if count := total - len(examples) - len(marked):
         say(unsure.left_out(count, total))
     scored = [r for r in score(run.detector, examples, skill) if r.verdict.status == "scored"]
@@ -125,8 +125,8 @@ def _by_head(run: EvaluationRun, skill: str | None) -> dict[str, _Rows]:
         name: _Rows([r.example for r in scored if r.verdict.skill == name]) for name in probe.skills
     }
     rested = [
-        (c.verdict.basis, c.marked)
-        for c in check(run.detector, marked)
+        (c.verdict.basis, c.example)
+        for c in score(run.detector, marked)
         if c.verdict.skill == CLAIMS
     ]
     for basis in probe.bases:
@@ -162,10 +162,10 @@ def _measure(
         found = [(r.example.question, r.verdict.probability, r.example.correct) for r in results]
         figures = summarise(results)
     else:
-        checked = [check(detector(each.question), [each])[0] for each in rows.marked]
+        checked = [score(detector(each.question), [each])[0] for each in rows.marked]
         section = ClaimSection("", checked)
         found = [
-            (p.checked.marked.question, p.probability, p.right) for p in section.points["claim"]
+            (p.checked.example.question, p.probability, p.right) for p in section.points["claim"]
         ]
         figures = section.figures
     return _Measurement(
@@ -196,7 +196,7 @@ def _conditions(card: Measured, rows: _Rows, measured: _Measurement) -> dict[str
     asked = [example.question.generation.prompt for example in rows.examples]
     conditions["passages"] |= sum(map(holds_passages, asked)) >= FEWEST_VERDICTS
     if rows.marked:
-        prose = {id(each.question) for each in rows.marked if each.example.schema is None}
+        prose = {id(each.question) for each in rows.marked if not each.question.is_json}
         enough = sum(id(question) in prose for question in measured.questions) >= FEWEST_VERDICTS
         conditions["prose"] = enough or (conditions["prose"] and conditions["validated"])
     return conditions | {"validated": True}
