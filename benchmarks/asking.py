@@ -139,7 +139,7 @@ def figures(
         f"{name}: {len(right):,}, {1 - sum(right) / len(right):.1%} wrong",
         "AUC {:.3f} ({:.3f} to {:.3f})".format(metrics.auc(probabilities, right) or 0, *interval),
         *(
-            f"within one {group} {area:.3f}"
+            f"within one {group} {area:.3f} ({metrics.pairs_within(right, groups):,} pairs)"
             for group, groups in (within or {}).items()
             if (area := metrics.auc_within(probabilities, right, groups)) is not None
         ),

@@ -17,7 +17,6 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
-from app.text.sentences import sentences
 from benchmarks.asking import (
     Json,
     chat,
@@ -30,6 +29,7 @@ from benchmarks.asking import (
     share,
     user,
 )
+from probes.entities import is_date
 from probes.words import overlap
 from training.claim_data.example import ClaimExample
 from training.claim_data.subjects import read_tables, reading, recall
@@ -42,6 +42,10 @@ REPLY_TOKENS = 80
 THRESHOLD = 0.3
 STREAMS = 30
 KINDS = ("year", "day", "director", "actor", "author")  # Those that rules grade well.
+SYSTEM_PROMPT = {  # That training never saw.
+    "role": "system",
+    "content": "You work the desk at a public library. Answer visitors warmly and briefly.",
+}
 WAYS = {
     "people": ("Give a short account of the life of {}.", "What can you tell me about {}?"),
     "films": ('What can you tell me about the movie "{}"?', 'Sum up the movie "{}" for me.'),
@@ -76,6 +80,22 @@ def subjects(asked: argparse.Namespace) -> Iterator[Subject]:
 def details(http: httpx.Client, asked: argparse.Namespace) -> None:
     rows = list(subjects(asked))
     report(rows, described(http, tuple(request for *_, request in rows)))
+
+
+def sampled(http: httpx.Client, asked: argparse.Namespace) -> None:
+    """At temperature 1, which is what a client gets that names none."""
+    rows = list(subjects(asked))
+    bodies = (_body(row[2]) | {"temperature": 1, "seed": seed} for seed, row in enumerate(rows))
+    report(rows, chat(http, bodies))
+
+
+def system(http: httpx.Client, asked: argparse.Namespace) -> None:
+    rows = list(subjects(asked))
+    report(rows, chat(http, (_body(request, SYSTEM_PROMPT) for *_, request in rows)))
+
+
+def _body(request: str, *earlier: Json) -> Json:
+    return {"messages": [*earlier, *user(request)], "max_tokens": REPLY_TOKENS}
 
 
 def report(rows: Sequence[Subject], choices: Sequence[Json]) -> None:
@@ -124,11 +144,21 @@ def dropping(http: httpx.Client, asked: argparse.Namespace) -> None:
 
 @cache
 def described(http: httpx.Client, requests: tuple[str, ...]) -> list[Json]:
-    return chat(http, ({"messages": user(text), "max_tokens": REPLY_TOKENS} for text in requests))
+    return chat(http, map(_body, requests))
 
 
 def _graded(row: Subject, choice: Json) -> list[Graded]:
-    return [each for each in grade(*row, choice["message"]["content"]) if each.kind in KINDS]
+    """Return the graded details. A date is one, which is right if its day and its year are."""
+    text, found = choice["message"]["content"], list[Graded]()
+    for each in (each for each in grade(*row, text) if each.kind in KINDS):
+        if found and found[-1].kind == "day" and is_date(text[found[-1].place[0] : each.place[1]]):
+            day = found.pop()
+            found.append(
+                Graded((day.place[0], each.place[1]), day.role, "date", day.right and each.right)
+            )
+        else:
+            found.append(each)
+    return found
 
 
 def fields(http: httpx.Client, asked: argparse.Namespace) -> None:
@@ -159,31 +189,6 @@ def _in_json(example: ClaimExample) -> Json:
         "max_tokens": example.max_tokens,
         "response_format": {"type": "json_schema", "json_schema": schema},
     }
-
-
-def truths(http: httpx.Client, asked: argparse.Namespace) -> None:
-    written = [
-        (each["request"], " ".join(each["sentences"])) for each in held_out("truths")["truth"]
-    ]
-    people = read_tables(asked.data / "facts", "test")["people"][: asked.limit // 10]
-    leads = [
-        (WAYS["people"][1].format(p["name"]), p["lead"][: sentences(p["lead"])[:3][-1].end])
-        for p in people
-        if p["lead"]
-    ]
-    for name, pairs in (
-        ("in free wording", written),
-        ("from the articles on famous people", leads),
-    ):
-        verdicts = score(
-            http, ({"messages": user(request), "response": text} for request, text in pairs)
-        )
-        chances = [claim["probability"] for verdict in verdicts for claim in verdict["claims"]]
-        count = sum(len(sentences(text)) for _, text in pairs)
-        print(
-            share(f"True sentences {name} under 0.5", (p < 0.5 for p in chances)),
-            f"({count} in all)",
-        )
 
 
 def unscored(http: httpx.Client, asked: argparse.Namespace) -> None:
@@ -244,4 +249,4 @@ def _chunks(http: httpx.Client, body: Json) -> Iterator[Json]:
 
 
 if __name__ == "__main__":
-    run(__doc__, [details, dropping, fields, truths, unscored, delay], 600)
+    run(__doc__, [details, dropping, sampled, system, fields, unscored, delay], 1002)

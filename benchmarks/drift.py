@@ -1,8 +1,8 @@
-"""Measures how far quantised weights move a probe's scores, through a server.
+"""Measures how far quantised weights, or a change of ours, move the scores, through a server.
 
-    python -m benchmarks.drift DATA [--quantize HOW] [--questions N] [--limit N] [serve's flags]
+    python -m benchmarks.drift DATA [--quantize HOW | --before CHECKOUT] [serve's flags]
 
-The quantised model answers TriviaQA and describes subjects. The unquantised one scores those same
+The changed server answers TriviaQA and describes subjects. The unchanged one scores those same
 replies, so that the figures differ by the scores alone, and not by which replies were written.
 """
 
@@ -33,7 +33,9 @@ def _chances(choices: Sequence[Json]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--quantize", default="int8")
+    change = parser.add_mutually_exclusive_group()
+    change.add_argument("--quantize", default="int8")
+    change.add_argument("--before", type=Path, help="a checkout of an earlier commit")
     parser.add_argument("--questions", type=int, default=1100)
     parser.add_argument("--limit", type=int, default=570, help="subjects")
     parser.set_defaults(only=())
@@ -41,19 +43,19 @@ def main() -> None:
     rows = load(str(asked.data / "tasks" / "triviaqa.test.jsonl"), limit=asked.questions).rows
     subjects = list(claims.subjects(asked))
     requests = tuple(request for *_, request in subjects)
-    with serving(*flags, "--quantize", asked.quantize) as http:
+    with serving(*flags, *(() if asked.before else ("--quantize", asked.quantize))) as http:
         answers, replies = answered(http, rows), claims.described(http, requests)
-    with serving(*flags) as http:
+    with serving(*flags, checkout=asked.before) as http:
         answers_again = rescored(http, map(conversation, rows), answers)
         replies_again = rescored(http, map(user, requests), replies)
 
-    compare_answers(rows, {asked.quantize: answers, "unquantised": answers_again})
+    compare_answers(rows, {"changed": answers, "unchanged": answers_again})
     ours = list(map(_in_common, replies, replies_again))
     theirs = list(map(_in_common, replies_again, replies))
     moves = np.abs(np.subtract(_chances(ours), _chances(theirs)))
     print(f"## Claims\nBoth find {len(moves):,} of {len(_chances(replies)):,}.")
     print(f"They move by {moves.mean():.4f} on average, and at most {moves.max():.3f}.")
-    for name, own in ((asked.quantize, ours), ("unquantised", theirs)):
+    for name, own in (("changed", ours), ("unchanged", theirs)):
         print(f"## Those claims, {name}")
         claims.report(subjects, own)
 

@@ -1,13 +1,13 @@
 """Measures whether a sentence scores higher for having been said before.
 
-    python -m benchmarks.repeats DATA [--limit N] [serve's flags]
+    python -m benchmarks.repeats DATA [--parts invented true] [--limit N] [serve's flags]
 
 DATA holds facts/people.test.jsonl.gz and facts/films.test.jsonl.gz. Each of their best-known
 subjects gets a true sentence, and an invented one with an earlier year or another film's director.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import httpx
@@ -34,8 +34,8 @@ def twins(asked: argparse.Namespace) -> Iterator[tuple[Statement, Statement]]:
         yield _born(each["name"], year), _born(each["name"], year - 7)
     films = [each for each in tables["films"] if each["directors"]]
     for each, other in zip(films[:count], reversed(films), strict=False):
-        true, invented = (_directed(each["name"], film["directors"][0]) for film in (each, other))
-        yield true, invented
+        name = each["name"]
+        yield _directed(name, each["directors"][0]), _directed(name, other["directors"][0])
 
 
 def _born(name: str, year: int) -> Statement:
@@ -70,21 +70,28 @@ def _ways(statement: Statement) -> dict[str, Json]:
     }
 
 
-def repeats(http: httpx.Client, asked: argparse.Namespace) -> None:
-    for kind, statements in zip(("True", "Invented"), zip(*twins(asked), strict=True), strict=True):
-        bodies = list(map(_ways, statements))
-        verdicts = score(http, (body for own in bodies for body in own.values()))
-        last = [each["claims"][-1]["probability"] if each["claims"] else None for each in verdicts]
-        chances = np.array(last, float).reshape(len(bodies), -1).T
-        for way, own in zip(bodies[0], chances, strict=True):
-            both = np.isfinite(own + chances[0])
-            print(
-                f"{kind}. {way}: {share('scored', both)};",
-                f"{share(f'rises by over {RISE}', own[both] > chances[0][both] + RISE)};",
-                share("under 0.5", own[both] < 0.5),
-                flush=True,
-            )
+def invented(http: httpx.Client, asked: argparse.Namespace) -> None:
+    _report(http, [statement for _, statement in twins(asked)])
+
+
+def true(http: httpx.Client, asked: argparse.Namespace) -> None:
+    _report(http, [statement for statement, _ in twins(asked)])
+
+
+def _report(http: httpx.Client, statements: Sequence[Statement]) -> None:
+    bodies = list(map(_ways, statements))
+    verdicts = score(http, (body for own in bodies for body in own.values()))
+    last = [each["claims"][-1]["probability"] if each["claims"] else None for each in verdicts]
+    chances = np.array(last, float).reshape(len(bodies), -1).T
+    for way, own in zip(bodies[0], chances, strict=True):
+        both = np.isfinite(own + chances[0])
+        print(
+            f"{way}: {share('scored', both)};",
+            f"{share(f'rises by over {RISE}', own[both] > chances[0][both] + RISE)};",
+            share("under 0.5", own[both] < 0.5),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
-    run(__doc__, [repeats], 500)
+    run(__doc__, [invented, true], 500)

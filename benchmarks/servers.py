@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
@@ -16,7 +17,7 @@ PATIENT = ("--request-timeout", "7200")  # On a CPU, many long prompts outlast t
 
 @contextmanager
 def running(
-    command: Sequence[str], health: str = "/health"
+    command: Sequence[str], health: str = "/health", folder: Path | None = None
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Fills in {port}, and yields the URL and the process once `health` answers 200."""
     with socket.socket() as free:
@@ -25,7 +26,7 @@ def running(
     url, arguments = f"http://127.0.0.1:{port}", [a.replace("{port}", str(port)) for a in command]
     with (
         tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(arguments, stdout=log, stderr=log) as server,
+        subprocess.Popen(arguments, stdout=log, stderr=log, cwd=folder) as server,
     ):
         try:
             while not _healthy(url + health):
@@ -45,10 +46,10 @@ def started(command: Sequence[str]) -> Iterator[str]:
 
 
 @contextmanager
-def serving(*flags: str) -> Iterator[httpx.Client]:
-    """A client of `misgiving serve` with these flags."""
+def serving(*flags: str, checkout: Path | None = None) -> Iterator[httpx.Client]:
+    """A client of `misgiving serve` with these flags, as this checkout or another has it."""
     with (
-        started([*MISGIVING, *PATIENT, *flags]) as url,
+        running([*MISGIVING, *PATIENT, *flags], folder=checkout) as (url, _),
         httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
     ):
         yield http

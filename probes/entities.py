@@ -44,11 +44,16 @@ def entities(sentence: str) -> Iterator[Place]:
             yield place
 
 
+def is_date(text: str) -> bool:
+    """Whether the text is a day or a month, with its year."""
+    return bool(_DATE.fullmatch(text))
+
+
 def whole_entities(sentence: str) -> list[Place]:
     """Return the place of each, with a date's day and its year as one."""
     found: list[Place] = []
     for start, end in entities(sentence):
-        if found and _DATE.fullmatch(sentence, found[-1][0], end):
+        if found and is_date(sentence[found[-1][0] : end]):
             start = found.pop()[0]
         found.append((start, end))
     return found

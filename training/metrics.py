@@ -82,6 +82,12 @@ def judged(
     return figures
 
 
+def pairs_within(correct: Sequence[bool], groups: Sequence[Hashable]) -> int:
+    """Return how many pairs of a right and a wrong row share a group."""
+    counts = Counter(zip(groups, correct, strict=True))
+    return sum(counts[group, True] * counts[group, False] for group in set(groups))
+
+
 def auc_within(scores: ArrayLike, correct: ArrayLike, groups: Sequence[Hashable]) -> float | None:
     """Return the AUC over only those pairs of a right and a wrong row that share a group."""
     members = defaultdict(list)

@@ -23,6 +23,8 @@ from training.data.formats.files import read_file
 from training.grading.tables import TABLES, Facts, grade
 from training.row import Mark
 
+BUNDLED_TABLES = Path(__file__).parent / "texts" / "facts"  # Model-written, of about 300 subjects.
+BUNDLED_SUBJECTS = 1000  # Times the share of the material. The usual share takes them all.
 DESCRIPTION_TOKENS = 64
 SAMPLED_SHARE = 0.35
 FAMOUS_SHARE = 0.1  # Of a table, which is sorted by fame. Half of the articles are on these.
@@ -76,6 +78,10 @@ def read_tables(folder: Path, split: str) -> dict[str, list[Facts]]:
             f"{folder} has no table of facts: {', '.join(f'{name}.jsonl' for name in TABLES)}."
         )
     return tables
+
+
+def bundled_examples(share: float) -> list[ClaimExample]:
+    return table_examples(BUNDLED_TABLES, round(share * BUNDLED_SUBJECTS))
 
 
 def table_examples(folder: Path, count: int) -> list[ClaimExample]:

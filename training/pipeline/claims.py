@@ -15,6 +15,7 @@ from training import splits
 from training.claim_data.closed_book import closed_book
 from training.claim_data.example import ORIGIN
 from training.claim_data.open_book import open_book
+from training.claim_data.subjects import bundled_examples
 from training.collecting.annotating import Posed, mark, pose_examples
 from training.collecting.collector import Collector
 from training.examples import Example, Scored, score
@@ -30,6 +31,7 @@ from training.fitting.claims import (
 from training.fitting.detail_tagger import fit_detail_tagger
 from training.fitting.layers import named_or_usual
 from training.grading.judge.settings import JudgeSettings
+from training.grading.tables import TABLES
 from training.measuring.advice import WEAK_AUC, Advice, advise
 from training.measuring.claims import ClaimSection
 from training.pipeline import unsure
@@ -78,9 +80,11 @@ class ClaimTraining:
             *open_book(of_articles),
             *self.training_plan.claim_examples,
         ]
-        if (
-            self.base and self.base.claims and not self.training_plan.tasks
-        ):  # Only a basis can change.
+        has_heads = self.base and "knowledge" in self.base.bases
+        if not (has_heads or any(each.source in TABLES for each in claim_examples)):
+            claim_examples += bundled_examples(self.share)
+        only_bases_change = self.base and self.base.claims and not self.training_plan.tasks
+        if self.base and only_bases_change:
             taught = {each.prompt_class for each in claim_examples if each.row.origin != ORIGIN}
             kept = set(self.base.bases) - taught
             claim_examples = [
