@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import trace_of, unmarked
 
-from probes.span import best_span
+from probes.span import best_span, widened
 from probes.words import whole_words
 
 
@@ -60,6 +60,23 @@ def test_whatever_the_tagger_says_a_span_cuts_no_word_or_number(text, width, see
 def test_a_span_never_cuts_a_quantity(text, part, whole):
     start = text.index(part)
     assert text[slice(*whole_words(text, start, start + len(part)))] == whole
+
+
+@pytest.mark.parametrize(
+    ("marked", "whole"),
+    [
+        ("It was directed by Francis [Ford] Coppola.", "Francis Ford Coppola"),
+        ("It is by Ursula K. Le [Guin], of Oregon.", "Ursula K. Le Guin"),
+        ("She was born on November 7, [1867], in Warsaw.", "November 7, 1867"),
+        ("She died on [4] July 1934.", "4 July 1934"),
+        ("He taught at the University of [Bern] in 1908.", "University of Bern"),
+        ("In [Paris] he was a painter.", "Paris"),
+        ("He was a [painter] in Paris.", "painter"),
+    ],
+)
+def test_a_detail_is_a_whole_name_or_date(marked, whole):
+    text, start, end = unmarked(marked)
+    assert [text[slice(*place)] for place in widened(text, [(start, end)])] == [whole]
 
 
 @pytest.mark.parametrize("text", ["1. Korsvik", "See [1], Korsvik"])
