@@ -19,6 +19,7 @@ SPAN_STATISTICS = tuple(
 REPLY_STATISTICS = tuple(f"reply_{how}_{what}" for what in _FIGURES for how in ("mean", "max"))
 STATISTICS = (*SPAN_STATISTICS, *REPLY_STATISTICS)
 FORM_STATISTICS = ("span_tokens", "span_place", "span_digits", "span_echo", "span_is_value")
+SAMPLING_STATISTICS = ("span_sampled", "span_sampled_surprisal")
 PROMPT_STATISTICS = tuple(PromptContext().of_prompt())
 SUPPORT_STATISTICS = tuple(PromptContext().of_span("", ""))
 DETAIL_STATISTICS = ("details_joint", "details_lowest", "details_count", "details_none")
@@ -96,6 +97,12 @@ def _of_form(trace: Trace, span: Span) -> dict[str, float]:
     return dict(zip(FORM_STATISTICS, values, strict=True))
 
 
+def _of_sampling(trace: Trace, span: Span) -> dict[str, float]:
+    """An unlikely token is a guess if it was sampled. In text that is given, it is often true."""
+    values = (1.0, _of_tokens(trace, span)["span_max_surprisal"]) if span.sampled else (0.0, 0.0)
+    return dict(zip(SAMPLING_STATISTICS, values, strict=True))
+
+
 def _of_support(trace: Trace, span: Span) -> dict[str, float]:
     return trace.context.of_span(span.around or trace.text, trace.text[span.start : span.end])
 
@@ -111,6 +118,7 @@ def _of_details(_: Trace, span: Span) -> dict[str, float]:
 _FAMILY: dict[str, Callable[[Trace, Span], dict[str, float]]] = {
     **dict.fromkeys(STATISTICS, _of_tokens),
     **dict.fromkeys(FORM_STATISTICS, _of_form),
+    **dict.fromkeys(SAMPLING_STATISTICS, _of_sampling),
     **dict.fromkeys(PROMPT_STATISTICS, lambda trace, _: trace.context.of_prompt()),
     **dict.fromkeys(SUPPORT_STATISTICS, _of_support),
     **dict.fromkeys(DETAIL_STATISTICS, _of_details),

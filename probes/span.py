@@ -31,6 +31,7 @@ class Span:
     inside: Floats | None = None  # Of an answer: each token's probability of being part of it.
     around: str = ""  # Of a claim or a detail: its sentence, or its key and value.
     is_value: bool = False  # It lies in JSON.
+    sampled: bool = False  # Its tokens were drawn at a temperature.
     details: tuple[float, ...] = ()  # Of a claim: its details' probabilities.
 
     @property

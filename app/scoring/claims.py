@@ -198,6 +198,7 @@ class ClaimScorer:
         heads, decoding = self._basis_heads, self._options.decoding
         if not (self._heads and heads):
             return None
+        span = replace(span, sampled=self._options.sampled)
         found = self._heads.detail_tagger.find_details(so_far, span)
         if sentence.unfinished and not found:
             return None

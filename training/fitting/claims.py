@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from app.scoring.claims import breaks_off, claim_span
 from app.text.segments import segments
 from probes import features
-from probes.card import CORRECTNESS, GREEDY, Basis, BasisCard, Decoding, Recipe
+from probes.card import CORRECTNESS, GREEDY, Basis, BasisCard, Decoding, Pooling, Recipe
 from probes.claims import AnswerType, BasisHeads, PromptClass, SentenceClass, joint
 from probes.linear import sigmoid
 from probes.probe import Skill
@@ -26,7 +26,10 @@ CORRECTNESS_C = 0.0003
 WRITTEN_WEIGHT = 0.5  # Of a reply that was written to teach, beside one that a model wrote.
 FEWEST_OF_EACH = 20  # Right details, and wrong ones.
 
-_OF_SPANS = (*features.STATISTICS, *features.FORM_STATISTICS)
+_DETAIL_BASELINE = ("span_max_surprisal", "span_max_entropy")
+_CLAIM_BASELINE = ("span_max_surprisal", "details_joint")
+_DETAIL_POOLINGS: tuple[Pooling, ...] = ("before_span", "span_first", "span_last", "span_mean")
+_OF_SPANS = (*features.STATISTICS, *features.FORM_STATISTICS, *features.SAMPLING_STATISTICS)
 _STATISTICS = {
     "knowledge": _OF_SPANS,
     "sources": (*_OF_SPANS, *features.PROMPT_STATISTICS, *features.SUPPORT_STATISTICS),
@@ -110,8 +113,9 @@ def fit_basis(
     labels = [label for _, _, label in details]
     if min(labels.count(True), labels.count(False)) < FEWEST_OF_EACH:
         return None
-    recipe = recipe_of(taps, ["before_span", "span_last", "span_mean"], _STATISTICS[basis])
-    of_details = _fit_correctness(details, recipe, _frozen(answer_head) if answer_head else [])
+    recipe = recipe_of(taps, _DETAIL_POOLINGS, _STATISTICS[basis])
+    frozen = _frozen(answer_head) if answer_head else []
+    of_details = _fit_correctness(details, recipe, _DETAIL_BASELINE, frozen)
 
     held_out = iter(sigmoid(of_details.held_out[:, 0]).tolist())
     rows = [
@@ -119,7 +123,8 @@ def fit_basis(
         for each in claims
     ]
     statistics = (*_STATISTICS[basis], *features.DETAIL_STATISTICS)
-    of_claims = _fit_correctness(rows, recipe_of(taps, ["span_mean", "span_last"], statistics))
+    recipe = recipe_of(taps, ["span_mean", "span_last"], statistics)
+    of_claims = _fit_correctness(rows, recipe, _CLAIM_BASELINE)
 
     card = BasisCard(
         detail=of_details.served.card,
@@ -156,6 +161,7 @@ def _claims(marked: Example, detail_tagger: SpanTagger) -> Iterator[_Claim]:
         kind = marked.span_labels.kind(span.place, exact=marked.exact)
         if kind in ("refusal", "other") and not span.is_value:
             continue
+        span = replace(span, sampled=marked.sampled)
         details = detail_tagger.find_details(so_far, span)
         if marked.reply.cut_off and breaks_off(trace.text, segment):
             details = [detail for detail in details if detail.end < span.end]
@@ -173,14 +179,24 @@ def _frozen(skill: Skill) -> list[Frozen]:
 
 
 def _fit_correctness(
-    rows: Sequence[tuple[_Claim, Span, bool | None]], recipe: Recipe, frozen: Sequence[Frozen] = ()
+    rows: Sequence[tuple[_Claim, Span, bool | None]],
+    recipe: Recipe,
+    baseline: Sequence[str],
+    frozen: Sequence[Frozen] = (),
 ) -> FittedHead:
     targets = [_target(claim.marked, span, claim.until) for claim, span, _ in rows]
     labels = np.array([UNLABELLED if label is None else int(label) for _, _, label in rows])
     is_written = [claim.marked.question.is_written for claim, _, _ in rows]
     weights = np.where(is_written, WRITTEN_WEIGHT, 1).astype(np.float32)
     return fit_head(
-        targets, labels, recipe, c=CORRECTNESS_C, shape=NETWORK, weights=weights, frozen=frozen
+        targets,
+        labels,
+        recipe,
+        c=CORRECTNESS_C,
+        shape=NETWORK,
+        weights=weights,
+        frozen=frozen,
+        baseline=baseline,
     )
 
 

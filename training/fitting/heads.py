@@ -53,19 +53,28 @@ def fit_head(
     shape: Shape = LINEAR,
     weights: Floats | None = None,
     frozen: Sequence[Frozen] = (),
+    baseline: Sequence[str] = (),
     beside: Floats | None = None,
 ) -> FittedHead:
     """Return the head. `frozen` base learners join one that has a single output, as they are.
+
+    `baseline` names the statistics that the head starts from. Both stages learn what those miss.
 
     `beside` is one more input for each target, which comes last among a linear head's weights. The
     caller must put what computes it in its place.
     """
     folds, known = splits.folds([each.group for each in targets]), labels != UNLABELLED
     rows = np.arange(len(targets))
+    figures = np.array(
+        [statistics(recipe.statistics, trace, own.span) for own, trace in traces_of(targets)]
+    )
+    first = [recipe.statistics.index(name) for name in baseline]
+    start = figures[known][:, first] if first else None
     learners, shifts, columns = [], [], []  # Of each base learner, by fold.
     for inputs in _readings(targets, recipe.readings):
         for output in [1] if len(outputs) == 1 else range(len(outputs)):
-            models = cross_fit(inputs[known], labels[known] == output, folds[known], c).models
+            is_output = labels[known] == output
+            models = cross_fit(inputs[known], is_output, folds[known], c, start).models
             learners.append(np.vstack([model.weight for model in models]))
             # A served base learner has no bias, so only a fold's difference from the mean is kept.
             biases = np.hstack([model.bias for model in models])
@@ -77,10 +86,10 @@ def fit_head(
         shifts.append(np.zeros(splits.FOLDS, np.float32))
         columns.append(inputs @ weight)
     recipe = Recipe(readings=recipe.readings + borrowed, statistics=recipe.statistics)
-    figures = [statistics(recipe.statistics, trace, own.span) for own, trace in traces_of(targets)]
-    inputs = np.column_stack([*columns, np.array(figures), *([] if beside is None else [beside])])
+    inputs = np.column_stack([*columns, figures, *([] if beside is None else [beside])])
     weights = np.ones(len(targets), np.float32) if weights is None else weights
-    metas = fit_meta_learners(inputs, labels, weights, folds, len(outputs), shape)
+    free = [len(columns) + at for at in first]
+    metas = fit_meta_learners(inputs, labels, weights, folds, len(outputs), shape, free)
 
     def probe(base_learners: Floats, meta: MetaLearner) -> StackedProbe:
         card = StackCard(recipe=recipe, outputs=tuple(outputs), units=len(meta.hidden.bias))

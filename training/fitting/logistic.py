@@ -14,6 +14,7 @@ from training.examples import Labels
 from training.splits import FOLDS, Folds
 
 ACTIVATION_C = 0.001  # scikit-learn's C. Activations are about as wide as the rows are many.
+BASELINE_SCALE = 30  # An input that is scaled up by this is all but free of the penalty.
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,25 @@ def fit(inputs: Floats, labels: Labels, c: float = ACTIVATION_C) -> Linear:
     return _unstandardised(_solve(_regression(c), scaled, labels), mean, deviation)
 
 
-def cross_fit(inputs: Floats, labels: Labels, folds: Folds, c: float = ACTIVATION_C) -> CrossFit:
+def cross_fit(
+    inputs: Floats,
+    labels: Labels,
+    folds: Folds,
+    c: float = ACTIVATION_C,
+    baseline: Floats | None = None,
+) -> CrossFit:
+    """`baseline`, [rows, any], is fitted too and then left out: the models learn what it misses."""
     scaled, mean, deviation = standardised(inputs)
+    if baseline is not None:
+        scaled = np.hstack([scaled, BASELINE_SCALE * standardised(baseline)[0]])
     regression = _regression(c)
     models, held_out = [], np.zeros(len(inputs), np.float32)
     for fold in range(FOLDS):
         seen = folds != fold
         model = _solve(regression, scaled[seen], labels[seen])
         held_out[~seen] = model(scaled[~seen])[:, 0]
-        models.append(_unstandardised(model, mean, deviation))
+        own = Linear(model.weight[:, : len(mean)], model.bias)
+        models.append(_unstandardised(own, mean, deviation))
     return CrossFit(models, held_out)
 
 

@@ -15,6 +15,7 @@ from training.fitting.logistic import standardised
 
 UNLABELLED = -1
 BIAS_DECAY = 0.01  # It only keeps a bias finite where a fold has one label alone.
+BASELINE_DECAY = 0.1  # Of the direct weight on an input that the learner starts from.
 STEPS = 400  # At most. The folds share them.
 
 Classes = NDArray[np.int64]  # An output's number or, where there is one output, 1 and 0.
@@ -65,10 +66,12 @@ def fit_meta_learners(
     folds: splits.Folds,
     outputs: int,
     shape: Shape,
+    baseline: Sequence[int] = (),
 ) -> list[MetaLearner]:
     """Return one learner for each fold, fitted without it. They take unstandardised inputs.
 
-    The folds are fitted in one batch, each with no weight on its own rows.
+    The folds are fitted in one batch, each with no weight on its own rows. The inputs numbered in
+    `baseline` are hardly decayed, so with few rows a learner falls back on those.
     """
     scaled, mean, deviation = standardised(inputs)
     known = labels != UNLABELLED
@@ -79,6 +82,8 @@ def fit_meta_learners(
         torch.tensor(chance.normal(0, 0.1, (splits.FOLDS, *size)), requires_grad=True)
         for size in ((width, units), (1, units), (width, outputs), (units, outputs), (1, outputs))
     ]
+    decay = torch.full((width, 1), shape.decay)
+    decay[list(baseline)] = BASELINE_DECAY
     optimiser = torch.optim.LBFGS(
         parameters,
         max_iter=STEPS,
@@ -94,10 +99,12 @@ def fit_meta_learners(
         errors = functional.cross_entropy(
             logits.mT, targets.expand(splits.FOLDS, -1), reduction="none"
         )
-        size = sum(each.square().sum() for each in parameters[:-1])
-        total = (counted * errors).sum() + (
-            shape.decay * size + BIAS_DECAY * bias.square().sum()
-        ) / 2
+        penalty = (
+            shape.decay * sum(each.square().sum() for each in (to_units, unit_bias, from_units))
+            + (decay * direct.square()).sum()
+            + BIAS_DECAY * bias.square().sum()
+        )
+        total: torch.Tensor = (counted * errors).sum() + penalty / 2
         total.backward()
         return total
 

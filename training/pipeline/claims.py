@@ -45,8 +45,8 @@ MOST_ANSWERS = 4000  # Of each skill, that join the claim examples.
 MOST_WORKED = 200  # Of a skill that rests on working. They show only what it is asked and says.
 USUAL_INDEPENDENCE = 0.7  # About what the bundled probes have. For too few replies to fit it.
 UNMEASURED = (
-    "No model's long reply was marked, so its heads give no probability. `misgiving recalibrate` "
-    "on marked replies mends that, and so do those, --facts or a judge in training."
+    "No model's long reply was marked, so its heads give no probability. Run `misgiving "
+    "recalibrate` on marked replies, or `train` with more --material."
 )
 JSON_ALONE = "It was measured on JSON alone, so it gives no probability for prose."
 
@@ -228,7 +228,7 @@ class ClaimTraining:
                 "The earlier heads are kept, since new ones would be measured on no model's prose."
             )
             return None, section, Advice(limits=[why])
-        if base and kept and kept.card.conditions.validated and self._loses(section, base):
+        if base and kept and kept.card.conditions.validated and self._loses(section, base, kept):
             return (
                 None,
                 section,
@@ -276,7 +276,11 @@ class ClaimTraining:
             for each in checked
         ]
 
-    def _loses(self, section: ClaimSection, base: Probe) -> bool:
+    def _loses(self, section: ClaimSection, base: Probe, kept: BasisHeads) -> bool:
+        """Compare on the rows that are new to the kept heads, since their own flatter them."""
+        new = [c for c in section.checked if c.example.question.digest not in (kept.seen or ())]
+        if "auc" in (on_new := replace(section, checked=new)).figures:
+            section = on_new
         detector, marked = Detector(base), [each.example for each in section.checked]
         self.collector.collect(
             [each.question.generation for each in marked], detector.taps, "Comparing"
