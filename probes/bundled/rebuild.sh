@@ -63,6 +63,13 @@ folder.save(replace(probe, claims=replace(probe.claims, bases=bases)), path)' "$
     --facts "$data/facts" --material 0.25 --subjects "$1"
 }
 
+# from_memory: prints the name of a file of the model's marked replies, less those with a passage.
+from_memory() {
+  local name=SmolLM2-$size-Instruct.train.jsonl.gz
+  gzip -cd "$here/marked/$name" | grep -v '"context":' | gzip >"$cut/$name"
+  echo "$cut/$name"
+}
+
 # certify FILE: on rows that nothing was fitted on. A skill that is trained later voids it.
 certify() {
   ! stage certify || misgiving certify --data "$1" --probe "$out" --out "$out"
@@ -94,7 +101,7 @@ for size in "$@"; do
     layers=10,14,18,22,26 tested=528
     claims "squad2:300 nq_context:60" "ragtruth_qa:480 ragtruth_summary:60 ragtruth_data2txt:48" \
       --material 0.3 --subjects 450 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
-    knowledge 1100 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
+    knowledge 1100 --data "claims=$(from_memory)"
     certify "$here/marked/SmolLM2-360M-Instruct.certify.jsonl.gz"
     ;;
   1.7B)
@@ -107,7 +114,7 @@ for size in "$@"; do
     skill sentiment imdb:1000:400
     resample 110
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
-    knowledge 1100 --data "claims=$here/marked/SmolLM2-1.7B-Instruct.train.jsonl.gz"
+    knowledge 1100 --data "claims=$(from_memory)"
     certify "$(rows triviaqa.train 500 15636)"
     certify "$here/marked/SmolLM2-1.7B-Instruct.certify.jsonl.gz"
     ;;

@@ -64,6 +64,13 @@ def test_an_invention_gains_nothing_by_being_said_again(real, again):
     assert max(later) <= first + 0.15 < 0.5
 
 
+def test_a_sampled_guess_scores_lower_than_the_same_words_when_they_are_given(real):
+    messages = [{"role": "user", "content": "Tell me about the painter Ilse Verhoeven."}]
+    reply = real.choice(messages=messages, temperature=1, seed=0, max_tokens=40)
+    given = real.score(reply["message"]["content"], messages=messages)
+    assert reply["correctness"]["claims"][0]["probability"] < given["claims"][0]["probability"]
+
+
 @pytest.mark.parametrize("size", ["135M", "360M", "1.7B", "SmolLM3", "OLMo"])
 def test_every_bundled_skill_earns_its_place_and_is_on_the_card(size):
     lines = (BUNDLED / "README.md").read_text().splitlines()

@@ -16,7 +16,7 @@ from probes.card import Certificate, Conditions, Decoding
 from training import metrics
 from training.collecting import scoring, workers
 from training.measuring.claims import ClaimSection
-from training.pipeline import tasks
+from training.pipeline import claims, tasks
 
 WRONG, RIGHT = ("1983", "Bergen"), ("1912", "Korsvik")
 
@@ -162,6 +162,24 @@ def test_refitting_one_basis_reads_only_its_examples_and_keeps_all_else(faked, c
         "chat_questions",
         "invented",
     }
+
+
+def test_kept_heads_are_compared_with_new_ones_on_rows_that_they_never_saw(
+    faked, command, tmp_path, monkeypatch
+):
+    flags = ("--material", 0.02, "--layers", 1, "--out", tmp_path / "probe")
+    command("train", "--data", marked(tmp_path / "first.jsonl", 100), *flags)
+    compared, score = set(), claims.score
+
+    def watched(detector, examples, skill=None, **options):
+        if skill is None:  # Cross-validation names the skill.
+            compared.update(each.question.row.question for each in examples)
+        return score(detector, examples, skill, **options)
+
+    monkeypatch.setattr(claims, "score", watched)
+    more = marked(tmp_path / "more.jsonl", 150)
+    command("train", "--data", more, "--probe", tmp_path / "probe", *flags)
+    assert compared == {f"Tell me about ferry {number}." for number in range(100, 150)}
 
 
 def test_prompts_that_nothing_can_mark_are_refused_before_the_model_loads(faked, command, tmp_path):
