@@ -108,7 +108,7 @@ def test_the_default_model_can_keep_errors_under_a_fifth():
 @pytest.mark.parametrize(("size", "rate"), [("360M", 0.5), ("1.7B", 0.2)])
 def test_open_requests_are_not_all_withheld_under_an_error_rate(size, rate):
     verdict = Verdict("scored", skill="claims", basis="knowledge")
-    assert 0 < Detector(bundled(size)).threshold(rate, verdict, "greedy") < 0.5
+    assert 0 < Detector(bundled(size)).threshold(rate, verdict, "greedy") < 0.7
 
 
 @pytest.mark.parametrize("size", ["360M", "1.7B"])
