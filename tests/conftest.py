@@ -119,12 +119,14 @@ def atlas_model(tmp_path_factory):
 def _no_toss_up(request):
     """The atlas model's log-probabilities tell all that a probe can, so which wins is chance."""
     if "atlas_model" in request.fixturenames:
+        from probes.validation import faults
         from training.measuring.advice import advise
 
-        request.getfixturevalue("monkeypatch").setattr(
-            "training.pipeline.probe.advise",
-            lambda figures, rival: advise(figures | {"lowest_logprob_auc": 0.5}, rival),
+        patch, blind = request.getfixturevalue("monkeypatch"), {"lowest_logprob_auc": 0.5}
+        patch.setattr(
+            "training.pipeline.probe.advise", lambda figures, rival: advise(figures | blind, rival)
         )
+        patch.setattr("training.pipeline.probe.faults", lambda figures: faults(figures | blind))
 
 
 @pytest.fixture

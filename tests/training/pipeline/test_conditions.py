@@ -9,7 +9,8 @@ import pytest
 
 from probes import folder
 from probes.card import Conditions
-from training.pipeline import skill, unsure
+from training.collecting import gathering
+from training.pipeline import skill
 
 
 def test_a_new_skill_states_where_it_was_measured(world):
@@ -69,7 +70,7 @@ def test_replies_that_the_grader_is_unsure_of_are_counted_and_not_fitted_on(
     world, command, tmp_path, monkeypatch
 ):
     doubted = {row["question"] for row in atlas.rows(400)[::4]}
-    monkeypatch.setattr(unsure, "is_unsure", lambda row, _: row.question in doubted)
+    monkeypatch.setattr(gathering, "is_unsure", lambda row, _: row.question in doubted)
     fitted, fit = set(), skill.fit_skill
 
     def watched(sample, *rest):
