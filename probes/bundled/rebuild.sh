@@ -50,24 +50,19 @@ claims() {
     --facts "$data/facts" "${@:3}"
 }
 
-# knowledge SUBJECTS [flags for train]: refits that basis alone, on more subjects. Its heads are
-# taken out first: `train` keeps whichever rank the model's own replies better, however slightly,
-# and does not weigh their false alarms on true prose.
+# knowledge: refits that basis alone, on more subjects and the model's marked replies that have no
+# passage. Its heads are taken out first: `train` keeps whichever rank the model's own replies better,
+# however slightly, and does not weigh their false alarms on true prose. That voids every certificate.
 knowledge() {
   stage knowledge || return 0
+  local own=SmolLM2-$size-Instruct.train.jsonl.gz
+  gzip -cd "$here/marked/$own" | grep -v '"context":' | gzip >"$cut/$own"
   python -c 'import pathlib, sys; from dataclasses import replace; from probes import folder
 probe = folder.load(path := pathlib.Path(sys.argv[1]))
 bases = {name: heads for name, heads in probe.bases.items() if name != "knowledge"}
 folder.save(replace(probe, claims=replace(probe.claims, bases=bases)), path)' "$out"
-  train "${@:2}" --data "claims=$(rows triviaqa.train 120 6001)" \
-    --facts "$data/facts" --material 0.25 --subjects "$1"
-}
-
-# from_memory: prints the name of a file of the model's marked replies, less those with a passage.
-from_memory() {
-  local name=SmolLM2-$size-Instruct.train.jsonl.gz
-  gzip -cd "$here/marked/$name" | grep -v '"context":' | gzip >"$cut/$name"
-  echo "$cut/$name"
+  train --data "claims=$cut/$own" --data "claims=$(rows triviaqa.train 120 6001)" \
+    --facts "$data/facts" --material 0.25 --subjects 1100
 }
 
 # certify FILE: on rows that nothing was fitted on. A skill that is trained later voids it.
@@ -101,7 +96,7 @@ for size in "$@"; do
     layers=10,14,18,22,26 tested=528
     claims "squad2:300 nq_context:60" "ragtruth_qa:480 ragtruth_summary:60 ragtruth_data2txt:48" \
       --material 0.3 --subjects 450 --data "claims=$here/marked/SmolLM2-360M-Instruct.train.jsonl.gz"
-    knowledge 1100 --data "claims=$(from_memory)"
+    knowledge
     certify "$here/marked/SmolLM2-360M-Instruct.certify.jsonl.gz"
     ;;
   1.7B)
@@ -114,7 +109,7 @@ for size in "$@"; do
     skill sentiment imdb:1000:400
     resample 110
     claims "squad2:200 nq_context:40" ragtruth_qa:420 --material 0.15 --subjects 400
-    knowledge 1100 --data "claims=$(from_memory)"
+    knowledge
     certify "$(rows triviaqa.train 500 15636)"
     certify "$here/marked/SmolLM2-1.7B-Instruct.certify.jsonl.gz"
     ;;
