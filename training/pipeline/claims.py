@@ -46,7 +46,7 @@ MOST_WORKED = 200  # Of a skill that rests on working. They show only what it is
 USUAL_INDEPENDENCE = 0.7  # About what the bundled probes have. For too few replies to fit it.
 UNMEASURED = (
     "No model's long reply was marked, so its heads give no probability. Run `misgiving "
-    "recalibrate` on marked replies, or `train` with more --material."
+    "recalibrate` on marked replies, or give `train` those or a judge."
 )
 JSON_ALONE = "It was measured on JSON alone, so it gives no probability for prose."
 
